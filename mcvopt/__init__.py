@@ -1,0 +1,1 @@
+"""Tune and select single-cell denoisers by molecular cross-validation."""
