@@ -1,0 +1,1 @@
+"""The denoiser contract, one module a method, and the stages that methods share."""

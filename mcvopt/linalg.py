@@ -1,0 +1,154 @@
+"""Threaded sparse products, and a randomised SVD of a scaled, centred sparse matrix."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from mcvopt.counts import arrays_of
+from mcvopt.resources import run_threads, slices
+from mcvopt.simd import ZERO, f32, kernel
+
+_OVERSAMPLING = 14
+_POWER_ITERATIONS = 5
+_CELLS_PER_TASK = 1024
+
+
+@kernel
+def gather_product(
+    indptr: np.ndarray, indices: np.ndarray, values: np.ndarray, dense: np.ndarray, out: np.ndarray
+) -> None:
+    """Set `out` to a CSR matrix times `dense`."""
+    for row in range(out.shape[0]):
+        for column in range(out.shape[1]):
+            out[row, column] = ZERO
+        last = indptr[row + 1] - 1
+        for entry in range(indptr[row], last + 1, 4):  # four rows a pass save most of the stores
+            e1, e2, e3 = min(entry + 1, last), min(entry + 2, last), min(entry + 3, last)
+            a, b, c, d = indices[entry], indices[e1], indices[e2], indices[e3]
+            wa, wb = values[entry], values[e1] if e1 > entry else ZERO
+            wc, wd = values[e2] if e2 > e1 else ZERO, values[e3] if e3 > e2 else ZERO
+            for column in range(out.shape[1]):
+                out[row, column] += (wa * dense[a, column] + wb * dense[b, column]) + (
+                    wc * dense[c, column] + wd * dense[d, column]
+                )
+
+
+@kernel
+def _scatter_product(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    values: np.ndarray,
+    dense: np.ndarray,
+    first: np.ndarray,
+    stop: int,
+    out: np.ndarray,
+) -> None:
+    """Add a CSC matrix times `dense` to `out`, from each column's entry `first` to row `stop`."""
+    for gene in range(dense.shape[0]):
+        entry = first[gene]
+        while entry < indptr[gene + 1] and indices[entry] < stop:
+            row, value = indices[entry], values[entry]
+            for column in range(out.shape[1]):
+                out[row, column] += value * dense[gene, column]
+            entry += 1
+
+
+@kernel
+def _first_entries(indptr: np.ndarray, indices: np.ndarray, row: int, out: np.ndarray) -> None:
+    for gene in range(len(out)):
+        low, high = indptr[gene], indptr[gene + 1]
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (middle + 1, high) if indices[middle] < row else (low, middle)
+        out[gene] = low
+
+
+def product(matrix: sparse.csc_array, dense: np.ndarray) -> np.ndarray:
+    """``matrix @ dense`` in float32, the same for any number of threads."""
+    dense = np.ascontiguousarray(dense, f32)
+    out = np.zeros((matrix.shape[0], dense.shape[1]), f32)
+    indptr, indices, values = arrays_of(matrix)
+
+    def fill(rows: slice) -> None:
+        first = np.empty(matrix.shape[1], np.int64)
+        _first_entries(indptr, indices, rows.start, first)
+        _scatter_product(indptr, indices, values, dense, first, rows.stop, out)
+
+    n_tasks = 2 * -(-len(out) // (2 * _CELLS_PER_TASK))
+    run_threads(fill, slices(len(out), -(-len(out) // n_tasks)))
+    return out
+
+
+def transposed_product(matrix: sparse.csc_array, dense: np.ndarray) -> np.ndarray:
+    """``matrix.T @ dense`` in float32."""
+    dense = np.ascontiguousarray(dense, f32)
+    out = np.empty((matrix.shape[1], dense.shape[1]), f32)
+    indptr, indices, values = arrays_of(matrix)
+
+    def fill(genes: slice) -> None:
+        gather_product(indptr[genes.start : genes.stop + 1], indices, values, dense, out[genes])
+
+    run_threads(fill, slices(len(out), 1024))
+    return out
+
+
+@dataclass(frozen=True)
+class Standardised:
+    """diag(`cell_weights`) (`matrix` - `centres`) diag(`gene_weights`), never formed."""
+
+    matrix: sparse.csc_array
+    centres: np.ndarray
+    cell_weights: np.ndarray
+    gene_weights: np.ndarray
+
+    def times(self, dense: np.ndarray) -> np.ndarray:
+        dense = dense * self.gene_weights[:, None]
+        out = product(self.matrix, dense)
+        out -= self.centres @ dense
+        out *= self.cell_weights[:, None]
+        return out
+
+    def transposed_times(self, dense: np.ndarray) -> np.ndarray:
+        dense = dense * self.cell_weights[:, None]
+        out = transposed_product(self.matrix, dense)
+        out -= np.outer(self.centres, dense.sum(axis=0, dtype=float).astype(f32))
+        out *= self.gene_weights[:, None]
+        return out
+
+
+def fitted_rank(rank: int) -> int:
+    """The rank to compute for a wanted one. Few sizes mean few fits, and repeatable ones."""
+    width = 64
+    while width - _OVERSAMPLING < rank:
+        width *= 2
+    return width - _OVERSAMPLING
+
+
+def truncated_svd(operator: Standardised, rank: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Scores (U × singular values) and loadings (V). Components past the matrix's rank are 0."""
+    shape = operator.matrix.shape[1], rank + _OVERSAMPLING
+    basis = np.random.default_rng(seed).standard_normal(shape, f32)
+    for _ in range(_POWER_ITERATIONS):
+        basis = operator.transposed_times(_orthonormal(operator.times(basis)))
+        basis /= np.maximum(np.sqrt(np.einsum("ij,ij->j", basis, basis)), f32(1e-30))
+    basis = _orthonormal(basis)
+    scores = operator.times(basis)
+    rotation = _gram_eigenvectors(scores)[1][:, :rank].astype(f32)
+    return scores @ rotation, basis @ rotation
+
+
+def _gram_eigenvectors(tall: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    gram = np.zeros((tall.shape[1],) * 2)
+    for rows in slices(len(tall), 1 << 14):
+        part = tall[rows].astype(float)
+        gram += part.T @ part
+    values, vectors = np.linalg.eigh(gram)
+    return values[::-1], vectors[:, ::-1]
+
+
+def _orthonormal(tall: np.ndarray) -> np.ndarray:
+    """An orthonormal basis of the columns; directions lost to rounding become zero columns."""
+    values, vectors = _gram_eigenvectors(tall)
+    kept = values > max(1e-11 * values[0], 1e-20)
+    return tall @ (vectors * kept / np.sqrt(np.where(kept, values, 1))).astype(f32)
