@@ -1,11 +1,10 @@
 """Reading ``.h5ad`` files and Zarr stores, in every layout that anndata has written."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import h5py
 import numpy as np
@@ -29,15 +28,15 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def open_store(path: Path, mode: Literal["r", "r+"] = "r") -> Iterator[Node]:
+def open_store(path: Path) -> Iterator[Node]:
     """Open the root group of a Zarr folder or an HDF5 file."""
     if path.is_dir():
         import zarr
 
-        yield zarr.open_group(path, mode=mode, use_consolidated=False)
+        yield zarr.open_group(path, mode="r", use_consolidated=False)
     else:
-        # Locking fails on many cluster disks, and outputs are private until they are renamed.
-        with h5py.File(path, mode, locking="best-effort") as file:
+        # Many cluster disks have no locks.
+        with h5py.File(path, "r", locking="best-effort") as file:
             yield file
 
 
@@ -54,13 +53,13 @@ def read_anndata(path: Path, options: ReadOptions) -> Source:
             raise InputError(f"{path.name} is not AnnData: it holds {listing(root)}.")
         matrices = _matrices(root)
         layer = choose_layer(matrices, options.layer, path.name)
-        cell_names, obs = _read_frame(root["obs"], options.columns)
-        gene_names, var = _read_frame(root["var"], (*options.columns, "feature_types"))
+        cell_names, obs = read_frame(root["obs"], options.columns)
+        gene_names, var = read_frame(root["var"], (*options.columns, "feature_types"))
         main_genes = None
         if from_raw := layer == "raw" and "raw" not in _layers(root):
             main_names = gene_names
             raw_var = root["raw.var" if "raw.var" in root else "raw/var"]
-            gene_names, var = _read_frame(raw_var, (*options.columns, "feature_types"))
+            gene_names, var = read_frame(raw_var, (*options.columns, "feature_types"))
             from_raw = gene_names != main_names
             position = {name: at for at, name in enumerate(gene_names)}
             if from_raw and all(name in position for name in main_names):
@@ -123,11 +122,11 @@ def _layers(root: Node) -> dict[str, Node]:
 def _matrices(root: Node) -> dict[str | None, Node]:
     places = ((None, "X"), ("raw", "raw.X"), ("raw", "raw/X"))
     found: dict[str | None, Node] = {key: root[place] for key, place in places if place in root}
-    found |= _layers(root)
+    found.update(_layers(root).items())
     return {key: node for key, node in found.items() if node.attrs.get("encoding-type") != "null"}
 
 
-def _read_frame(node: Node, wanted: tuple[str, ...]) -> tuple[list[str], dict[str, Any]]:
+def read_frame(node: Node, wanted: tuple[str, ...] = ()) -> tuple[list[str], dict[str, Any]]:
     """Read a data frame's index and the wanted columns. The other columns map to None."""
     if is_array(node):  # Before anndata 0.7: an array of records.
         records = read_array(node)
@@ -164,14 +163,14 @@ def _load(path: Path, genes: np.ndarray | None) -> AnnData:
     """Load all that a store holds. Of its matrices, only the genes asked for enter memory."""
     import anndata
 
-    with warnings.catch_warnings(action="ignore"), open_store(path) as root:
+    with open_store(path) as root:
         if genes is None or "encoding-type" not in root.attrs:
             whole = anndata.read_zarr(path) if path.is_dir() else anndata.read_h5ad(path)
             return whole if genes is None else whole[:, genes].copy()
-        rest = {key: anndata.io.read_elem(root[key]) for key in root if key not in {"X", "layers"}}
+        keys = set(root) - {"X", "layers"}
+        rest: dict[str, Any] = {key: anndata.io.read_elem(root[key]) for key in keys}
         adata = anndata.AnnData(**rest)[:, genes].copy()
-        matrices: dict[str | None, Node] = {**_matrices(root), "raw": None, **_layers(root)}
-        for key, node in matrices.items():
+        for key, node in [(None, _matrices(root).get(None)), *_layers(root).items()]:
             if node is not None:
                 matrix = read_stored_matrix(node, genes)
                 adata.layers[key] = matrix.toarray() if is_array(node) else matrix
@@ -187,5 +186,6 @@ def _load_around_raw(
         position = {gene: at for at, gene in enumerate(main_genes.tolist())}
         if all(gene in position for gene in genes.tolist()):
             return adata[:, [position[gene] for gene in genes.tolist()]].copy()
+    assert adata.raw is not None
     raw = adata.raw.to_adata()
     return raw if genes is None else raw[:, genes].copy()

@@ -2,15 +2,17 @@
 
 import shutil
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, MutableMapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mcvopt.denoised import Denoised
-from mcvopt.io.anndata_files import open_store
+from mcvopt.errors import InputError
+from mcvopt.io.anndata_files import read_frame
+from mcvopt.io.hdf5_output import writable_hdf5
 from mcvopt.io.source import Source
 from mcvopt.io.stored_arrays import Node
 from mcvopt.io.stripes import stream_layers
@@ -28,44 +30,43 @@ def write_denoised_anndata(
     """Write all that the source holds for these genes, and add the denoised values."""
     from anndata.io import write_elem
 
-    if genes is None and source.copyable and source.paths[0].is_dir() == _is_zarr(path):
+    copied = genes is None and source.copyable and source.paths[0].is_dir() == _is_zarr(path)
+    if copied:
         _copy_store(source.paths[0], path)
-    else:
-        _save(to_anndata(source, genes), path)
-    n_cells, n_genes = source.matrix.shape
-    genes = np.arange(n_genes) if genes is None else genes
-    additions = {
-        "layers": {},
-        "obsm": denoised.obsm,
-        "varm": {key: loadings[genes] for key, loadings in denoised.varm.items()},
-        "uns": {"mcvopt": {"params": denoised.settings}},
-    }
-    with _finishing(path) as root:
+    with _output_store(path) as (root, check_writes):
+        if not copied:
+            _save(to_anndata(source, genes), root)
+        genes = np.arange(len(source.gene_names)) if genes is None else genes
+        _check_unchanged(source, root, genes)
+        additions: dict[str, dict[str, Any]] = {
+            "layers": {},
+            "obsm": denoised.obsm,
+            "varm": {key: loadings[genes] for key, loadings in denoised.varm.items()},
+            "uns": {"mcvopt": {"params": denoised.settings}},
+        }
         for key, elements in additions.items():
             if key not in root:
                 write_elem(root, key, {})
             for name, element in elements.items():
                 write_elem(root[key], name, element)
-        for _ in stream_layers(root["layers"], denoised, n_cells, genes):
-            pass
+        for _ in stream_layers(root["layers"], denoised, len(source.cell_names), genes):
+            check_writes()
 
 
 def write_anndata(adata: AnnData, path: Path) -> None:
     """Write an AnnData that is in memory."""
-    with _quiet():
-        _save(adata, path)
-    with _finishing(path):
-        pass
+    with _output_store(path) as (root, _):
+        _save(adata, root)
 
 
 def to_anndata(source: Source, genes: np.ndarray | None = None) -> AnnData:
     """All that a source holds, for these genes or for all."""
-    if source.load is not None:
-        return source.load(genes)
     import pandas as pd
     from anndata import AnnData
 
     with _quiet():
+        if source.load is not None:
+            return source.load(genes)
         adata = AnnData(
             source.matrix,
             obs=pd.DataFrame(source.obs, index=source.cell_names),
@@ -86,10 +87,31 @@ def _is_zarr(path: Path) -> bool:
     return path.suffix.lower() == ".zarr"
 
 
-def _save(adata: AnnData, path: Path) -> None:
-    write = adata.write_zarr if _is_zarr(path) else adata.write_h5ad
+def _save(adata: AnnData, root: Node) -> None:
+    from anndata.io import write_elem
+
+    for frame in (adata.obs, adata.var, *([adata.raw.var] if adata.raw is not None else [])):
+        frame.columns = [str(key).replace("/", "_") for key in frame.columns]
+    for slot in ("layers", "obsm", "varm", "obsp", "varp", "uns"):
+        _replace_slashes(getattr(adata, slot))
     with _quiet():
-        write(path, convert_strings_to_categoricals=False)
+        write_elem(root, "/", adata)
+
+
+def _replace_slashes(mapping: MutableMapping) -> None:
+    """Rename the keys that anndata's default layout cannot hold."""
+    for key, value in list(mapping.items()):
+        if isinstance(value, MutableMapping):
+            _replace_slashes(value)
+        if isinstance(key, str) and "/" in key:
+            mapping[key.replace("/", "_")] = mapping.pop(key)
+
+
+def _check_unchanged(source: Source, root: Node, genes: np.ndarray) -> None:
+    """Annotations are read again for writing, which may be hours after the counts were."""
+    expected = source.cell_names, [source.gene_names[gene] for gene in genes.tolist()]
+    if source.load and (read_frame(root["obs"])[0], read_frame(root["var"])[0]) != expected:
+        raise InputError("The input's cells or genes changed after it was read. Run this again.")
 
 
 def _copy_store(original: Path, path: Path) -> None:
@@ -105,13 +127,19 @@ def _copy_store(original: Path, path: Path) -> None:
 
 
 @contextmanager
-def _finishing(path: Path) -> Iterator[Node]:
-    """Open a store to add to it, then sign it."""
-    with open_store(path, "r+") as root:
-        yield root
-        root.attrs[SIGNATURE] = True
-    if _is_zarr(path):
-        import zarr
+def _output_store(path: Path) -> Iterator[tuple[Node, Callable[[], None]]]:
+    """Open a store as `writable_hdf5` does, and sign it once it is filled."""
+    if not _is_zarr(path):
+        with writable_hdf5(path) as (root, check_writes):
+            yield root, check_writes
+            root.attrs[SIGNATURE] = True
+        return
+    import zarr
 
+    # One write at a time, so that none is still under way when a failure is cleaned up.
+    with zarr.config.set({"async.concurrency": 1}):
+        root = zarr.open_group(path, mode="a", use_consolidated=False)
+        yield root, lambda: None
+        root.attrs[SIGNATURE] = True
         with _quiet():  # Readers trust consolidated metadata, and would miss the additions.
             zarr.consolidate_metadata(path)

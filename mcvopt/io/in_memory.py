@@ -1,7 +1,6 @@
 """AnnData, data frames and arrays in and out, by scanpy's conventions."""
 
 import sys
-import warnings
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -221,10 +220,8 @@ def _count_layers(adata: AnnData, tried: str | None) -> list[str]:
 
 
 def _copy(adata: AnnData, genes: np.ndarray | None) -> AnnData:
-    with warnings.catch_warnings(action="ignore"):
-        if adata.isbacked:
-            adata = adata.to_memory()
-        return (adata if genes is None else adata[:, genes]).copy()
+    adata = adata.to_memory() if adata.isbacked else adata
+    return (adata if genes is None else adata[:, genes]).copy()
 
 
 def _column(adata: AnnData, spec: Any, option: str, axis: str) -> Any:

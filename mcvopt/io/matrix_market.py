@@ -1,12 +1,16 @@
 """Reading Matrix Market files and the names beside them: Cell Ranger, STARsolo, kallisto."""
 
+import codecs
 import csv
+import io
 import re
 import shutil
 import tarfile
 import zipfile
+from collections.abc import Buffer
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import IO, Any
 
 import numpy as np
 from scipy import sparse
@@ -211,12 +215,34 @@ def _read_header(path: Path) -> tuple[tuple[int, int], int | None, bool]:
     return (n_rows, n_columns), n_stored, said_rows
 
 
+class _RealValued(io.RawIOBase):
+    """A Matrix Market stream that is declared real and ends in a newline.
+
+    SciPy would silently truncate the fractions in a file that wrongly declares integers.
+    """
+
+    def __init__(self, file: IO[bytes]) -> None:
+        banner = file.readline().removeprefix(codecs.BOM_UTF8)
+        banner = re.sub(rb"(?i)(unsigned-)?integer", b"real", banner)
+        self._parts: list[Any] = [io.BytesIO(banner), file, io.BytesIO(b"\n")]
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Buffer, /) -> int:
+        while self._parts:
+            if n_read := self._parts[0].readinto(buffer):
+                return n_read
+            del self._parts[0]
+        return 0
+
+
 def _read_body(path: Path) -> sparse.sparray:
     from scipy.io import mmread
 
     try:
         with open_bytes(path) as file:
-            matrix = mmread(file, spmatrix=False)
+            matrix = mmread(io.BufferedReader(_RealValued(file), 1 << 20), spmatrix=False)
     except (ValueError, EOFError, OverflowError) as error:
         raise InputError(
             f"{path.name} is damaged or cut short ({error}). Write it again."

@@ -157,7 +157,7 @@ def _read_source(path: Path, options: ReadOptions) -> Source:
         raise InputError(f"{path.name} does not fit in memory ({error}). Take a subset.") from error
     except _DAMAGE as error:
         raise InputError(
-            f"Cannot read {path.name}: {error}. It may be damaged or cut short: copy or write it again."
+            f"Cannot read {path.name}: {error}. It may be damaged or cut short: copy it again."
         ) from error
     source.paths.insert(0, path)
     if source.format in {"h5ad", "Zarr"}:

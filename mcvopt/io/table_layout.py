@@ -70,7 +70,7 @@ def find_layout(name: str, lines: list[Line]) -> Layout:
     first = next(
         at
         for at, text in enumerate(texts)
-        if _count_numbers(text, separator) > n_numbers / 2
+        if _holds_values(text, separator, n_numbers)
         and not (text.startswith("#") and at + 1 < len(texts))
     )
     if first + 1 < len(texts) and _is_numeric_header(texts, first, separator):
@@ -99,6 +99,15 @@ def _count_numbers(text: str, separator: str | None) -> int:
         return 0
 
 
+def _holds_values(text: str, separator: str | None, n_numbers: int) -> bool:
+    """Whether a line is a row of the table, even one with missing values."""
+    if _count_numbers(text, separator) > n_numbers / 2:
+        return True
+    values = [field.strip().lower() for field in split_fields(text, separator)[1:]]
+    is_wide = len(values) >= n_numbers - 1 and any(values)
+    return is_wide and all(is_number(value) or value in _MISSING for value in values)
+
+
 def _find_separator(texts: list[str]) -> tuple[str | None, int]:
     found = {s: max((_count_numbers(text, s) for text in texts), default=0) for s in "\t;,|"}
     best = max(found, key=found.__getitem__)
@@ -110,7 +119,9 @@ def _find_separator(texts: list[str]) -> tuple[str | None, int]:
 def _is_numeric_header(texts: list[str], at: int, separator: str | None) -> bool:
     """Whether the first line of numbers is a header, as when cells or genes are numbered."""
     fields, below = (split_fields(text, separator) for text in texts[at : at + 2])
-    if at and len([*filter(None, split_fields(texts[at - 1], separator))]) >= len(below) - 1 > 1:
+    if at and len([*filter(None, split_fields(texts[at - 1], separator))]) >= max(
+        2, len(fields) - 1
+    ):
         return False
     if len(set(fields)) < len(fields):
         return False

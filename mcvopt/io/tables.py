@@ -52,7 +52,7 @@ def read_table(path: Path, options: ReadOptions) -> Source:
         source = Source("table", matrix, rows, columns, slot=path.name, obs=annotations)
     else:
         source = Source("table", matrix.T.tocsr(), columns, rows, slot=path.name, var=annotations)
-    check_size(*source.matrix.shape, matrix.nnz)
+    check_size(len(source.cell_names), len(source.gene_names), matrix.nnz)
     if options.cells_in is None:
         source.notes.append(f"The names show that the cells are in {cells_in}.")
     if layout.n_titles:
@@ -84,10 +84,10 @@ def _blocks(
         return collect
 
     numeric = np.setdiff1d(np.arange(layout.width), layout.text_columns)
-    converters: dict[int, Callable[[str], float]] = {}
+    converters: dict[int | str, Callable[[str], float]] = {}
     if layout.decimal_comma:
         converters = dict.fromkeys(numeric.tolist(), lambda field: float(field.replace(",", ".")))
-    converters |= {at: collector(column) for at, column in texts.items()}
+    converters.update((at, collector(column)) for at, column in texts.items())
     for batch in batched(lines, max(1, _BLOCK_ENTRIES // layout.width), strict=False):
         try:
             block = np.loadtxt(

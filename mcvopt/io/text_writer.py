@@ -5,15 +5,16 @@ import gzip
 import io
 import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, Any
 
-import h5py
 import numpy as np
 from scipy import sparse
 
 from mcvopt.denoised import Denoised
+from mcvopt.io.hdf5_output import writable_hdf5
 from mcvopt.io.stripes import stream_layers
 
 MTX_SIGNATURE = "% Written by mcvopt: cells in rows, genes in columns"
@@ -48,10 +49,11 @@ def write_denoised_text(
     """Write each layer as text, by way of a scratch file that turns gene blocks into rows."""
     with (
         TemporaryDirectory(dir=path.parent) as scratch,
-        h5py.File(Path(scratch, "layers.h5"), "w", locking=False) as layers,
+        writable_hdf5(Path(scratch, "layers.h5")) as (layers, check_writes),
     ):
         n_nonzero = dict.fromkeys(denoised.layers, 0)
         for stripes in stream_layers(layers, denoised, len(cell_names), genes):
+            check_writes()
             for name, stripe in stripes.items():
                 n_nonzero[name] += int(np.count_nonzero(stripe))
         for name, n in n_nonzero.items():
@@ -65,10 +67,8 @@ def write_text(
     suffix = split_suffix(path)[1]
     step = max(1, _BLOCK_ENTRIES // len(gene_names))
     starts = range(0, len(cell_names), step)
-    file: Any = (
-        gzip.open(path, "wb", compresslevel=1) if suffix.endswith(".gz") else path.open("wb")
-    )
-    with file:
+    opener: Any = partial(gzip.open, compresslevel=1) if suffix.endswith(".gz") else open
+    with opener(path, "wb") as file:
         if suffix.startswith(".mtx"):
             field = "real" if matrix.dtype.kind == "f" else "integer"
             file.write(
