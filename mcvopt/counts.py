@@ -9,7 +9,13 @@ from scipy import sparse
 from mcvopt.simd import kernel
 
 BLOCK_GENES = 64
-MIN_CELLS_PER_GENE = 10
+_EXPRESSION_BINS = {
+    "below 0.01": 0,
+    "0.01 to 0.1": 0.01,
+    "0.1 to 1": 0.1,
+    "1 to 10": 1,
+    "10 or more": 10,
+}
 
 
 class Counts:
@@ -47,6 +53,15 @@ class Counts:
         _scatter(*arrays_of(self.matrix), genes, block)
         return block
 
+    def of_cells(self, cells: np.ndarray) -> Counts:
+        """The counts of some cells, given in increasing order."""
+        return self if len(cells) == self.n_cells else Counts(self.matrix[cells])
+
+    def expression_bins(self) -> dict[str, np.ndarray]:
+        """Masks of genes, by their mean count in a cell."""
+        bins = np.digitize(self.totals / self.n_cells, list(_EXPRESSION_BINS.values())) - 1
+        return {label: bins == index for index, label in enumerate(_EXPRESSION_BINS)}
+
     def with_values(self, values: np.ndarray) -> sparse.csc_array:
         """A matrix with other values in the same stored entries, sharing the index arrays."""
         return sparse.csc_array((values, self.matrix.indices, self.matrix.indptr), self.shape)
@@ -55,11 +70,6 @@ class Counts:
 def arrays_of(matrix: sparse.sparray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A compressed matrix as the kernels take it: pointers (always int64), indices, values."""
     return matrix.indptr.astype(np.int64), matrix.indices, matrix.data
-
-
-def well_observed_genes(matrix: sparse.csc_array) -> np.ndarray:
-    """Mask of the genes seen in enough cells to model: 10, or a fifth of a tiny input's."""
-    return np.diff(matrix.indptr) >= np.clip(matrix.shape[0] // 5, 1, MIN_CELLS_PER_GENE)
 
 
 def fingerprint(*arrays: np.ndarray) -> str:

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from mcvopt import lanes
 from mcvopt.counts import arrays_of
-from mcvopt.resources import run_threads, slices
-from mcvopt.simd import ZERO, f32, kernel
+from mcvopt.resources import one_blas_thread, run_threads, slices
+from mcvopt.simd import f32, kernel
 
 _OVERSAMPLING = 14
 _POWER_ITERATIONS = 5
@@ -18,20 +19,15 @@ _CELLS_PER_TASK = 1024
 def gather_product(
     indptr: np.ndarray, indices: np.ndarray, values: np.ndarray, dense: np.ndarray, out: np.ndarray
 ) -> None:
-    """Set `out` to a CSR matrix times `dense`."""
+    """Set `out` to a CSR matrix times `dense`. Both are laid out by `lanes.aligned_zeros`."""
+    width = out.shape[1]
     for row in range(out.shape[0]):
-        for column in range(out.shape[1]):
-            out[row, column] = ZERO
-        last = indptr[row + 1] - 1
-        for entry in range(indptr[row], last + 1, 4):  # four rows a pass save most of the stores
-            e1, e2, e3 = min(entry + 1, last), min(entry + 2, last), min(entry + 3, last)
-            a, b, c, d = indices[entry], indices[e1], indices[e2], indices[e3]
-            wa, wb = values[entry], values[e1] if e1 > entry else ZERO
-            wc, wd = values[e2] if e2 > e1 else ZERO, values[e3] if e3 > e2 else ZERO
-            for column in range(out.shape[1]):
-                out[row, column] += (wa * dense[a, column] + wb * dense[b, column]) + (
-                    wc * dense[c, column] + wd * dense[d, column]
-                )
+        for panel in range(0, width, lanes.WIDTH):
+            total = lanes.zeros()
+            for entry in range(indptr[row], indptr[row + 1]):
+                other = lanes.load(dense, indices[entry] * width + panel)
+                total = lanes.add_scaled(total, values[entry], other)
+            lanes.store(out, row * width + panel, total)
 
 
 @kernel
@@ -45,13 +41,15 @@ def _scatter_product(
     out: np.ndarray,
 ) -> None:
     """Add a CSC matrix times `dense` to `out`, from each column's entry `first` to row `stop`."""
+    width = out.shape[1]
     for gene in range(dense.shape[0]):
-        entry = first[gene]
-        while entry < indptr[gene + 1] and indices[entry] < stop:
-            row, value = indices[entry], values[entry]
-            for column in range(out.shape[1]):
-                out[row, column] += value * dense[gene, column]
-            entry += 1
+        for panel in range(0, width, lanes.WIDTH):
+            other, entry = lanes.load(dense, gene * width + panel), first[gene]
+            while entry < indptr[gene + 1] and indices[entry] < stop:
+                offset = indices[entry] * width + panel
+                total = lanes.add_scaled(lanes.load(out, offset), values[entry], other)
+                lanes.store(out, offset, total)
+                entry += 1
 
 
 @kernel
@@ -66,31 +64,29 @@ def _first_entries(indptr: np.ndarray, indices: np.ndarray, row: int, out: np.nd
 
 def product(matrix: sparse.csc_array, dense: np.ndarray) -> np.ndarray:
     """``matrix @ dense`` in float32, the same for any number of threads."""
-    dense = np.ascontiguousarray(dense, f32)
-    out = np.zeros((matrix.shape[0], dense.shape[1]), f32)
+    padded, out = lanes.aligned(dense), lanes.aligned_zeros(matrix.shape[0], dense.shape[1])
     indptr, indices, values = arrays_of(matrix)
 
     def fill(rows: slice) -> None:
         first = np.empty(matrix.shape[1], np.int64)
         _first_entries(indptr, indices, rows.start, first)
-        _scatter_product(indptr, indices, values, dense, first, rows.stop, out)
+        _scatter_product(indptr, indices, values, padded, first, rows.stop, out)
 
     n_tasks = 2 * -(-len(out) // (2 * _CELLS_PER_TASK))
     run_threads(fill, slices(len(out), -(-len(out) // n_tasks)))
-    return out
+    return out[:, : dense.shape[1]]
 
 
 def transposed_product(matrix: sparse.csc_array, dense: np.ndarray) -> np.ndarray:
     """``matrix.T @ dense`` in float32."""
-    dense = np.ascontiguousarray(dense, f32)
-    out = np.empty((matrix.shape[1], dense.shape[1]), f32)
+    padded, out = lanes.aligned(dense), lanes.aligned_zeros(matrix.shape[1], dense.shape[1])
     indptr, indices, values = arrays_of(matrix)
 
     def fill(genes: slice) -> None:
-        gather_product(indptr[genes.start : genes.stop + 1], indices, values, dense, out[genes])
+        gather_product(indptr[genes.start : genes.stop + 1], indices, values, padded, out[genes])
 
     run_threads(fill, slices(len(out), 1024))
-    return out
+    return out[:, : dense.shape[1]]
 
 
 @dataclass(frozen=True)
@@ -119,12 +115,13 @@ class Standardised:
 
 def fitted_rank(rank: int) -> int:
     """The rank to compute for a wanted one. Few sizes mean few fits, and repeatable ones."""
-    width = 64
+    width = lanes.WIDTH
     while width - _OVERSAMPLING < rank:
         width *= 2
     return width - _OVERSAMPLING
 
 
+@one_blas_thread()
 def truncated_svd(operator: Standardised, rank: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Scores (U × singular values) and loadings (V). Components past the matrix's rank are 0."""
     shape = operator.matrix.shape[1], rank + _OVERSAMPLING

@@ -5,6 +5,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 
 from threadpoolctl import ThreadpoolController
@@ -25,6 +26,13 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Keep BLAS's own threads, which spin while they wait, from competing with ours."""
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        yield
+
+
 def map_threads[T, R](work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Apply `work`, which should release the GIL, to each item; yield the results in order.
 
@@ -32,7 +40,7 @@ def map_threads[T, R](work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]
     """
     ahead = math.ceil(1.5 * n_threads())
     pending: deque[Future[R]] = deque()
-    with _thread_pools().limit(limits=1, user_api="blas"), ThreadPoolExecutor(n_threads()) as pool:
+    with one_blas_thread(), ThreadPoolExecutor(n_threads()) as pool:
         for item in items:
             pending.append(pool.submit(work, item))
             if len(pending) > ahead:

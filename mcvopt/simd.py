@@ -57,7 +57,8 @@ N_COEFFICIENTS = 12
 @inline
 def polynomial(coefficients: np.ndarray, z: f32) -> f32:
     """Evaluate a polynomial of `N_COEFFICIENTS` terms, highest power first."""
-    value = coefficients[0]
-    for index in range(1, N_COEFFICIENTS):
-        value = value * z + coefficients[index]
-    return value
+    c, z2 = coefficients, z * z  # in pairs, since a chain of twelve would leave the processor idle
+    high = (c[0] * z + c[1]) * z2 + (c[2] * z + c[3])
+    middle = (c[4] * z + c[5]) * z2 + (c[6] * z + c[7])
+    low = (c[8] * z + c[9]) * z2 + (c[10] * z + c[11])
+    return (high * (z2 * z2) + middle) * (z2 * z2) + low

@@ -60,8 +60,6 @@ class Input:
     missing
         Entries that were hidden, and are zero in `counts`. Only methods whose `handles_missing`
         is true are given any.
-    duplication
-        The share of molecules that are a second copy of another, to be discounted.
     key
         Tells these counts from the others whose stages are in the same `cache`.
     """
@@ -70,7 +68,6 @@ class Input:
     seed: int = 0
     batches: np.ndarray | None = None
     missing: sparse.csc_array | None = None
-    duplication: float = 0.0
     device: str = "cpu"
     cache: StageCache = field(default_factory=StageCache)
     key: Hashable = ()
@@ -106,6 +103,10 @@ class Denoiser(ABC):
         The most trials that a search makes unless it is told a number.
     iterative
         Whether `checkpoints` yields after epochs, which a pruner may then cut short.
+    combines
+        Whether it is built from the other tuned methods, through `with_members`.
+    reference
+        ``module:function``, by which a user's denoiser can be found again.
     """
 
     name: str
@@ -118,6 +119,8 @@ class Denoiser(ABC):
     iterative: bool = False
     handles_missing: bool = False
     has_deviations: bool = False
+    combines: bool = False
+    reference: str | None = None
 
     def limits(self, n_cells: int, n_genes: int) -> dict[str, int]:
         """The largest value that makes sense for integer parameters, on counts of this shape."""
@@ -125,6 +128,17 @@ class Denoiser(ABC):
 
     def check_available(self) -> None:  # noqa: B027
         """Raise `InputError` if the method cannot run here, such as for a missing extra."""
+
+    def check_values(self, name: str, values: Sequence[Any]) -> None:  # noqa: B027
+        """Raise `InputError` for values of a parameter that the method cannot take."""
+
+    def n_epochs(self, params: Params) -> int:
+        """The last checkpoint of an iterative method."""
+        return 0
+
+    def with_members(self, members: Sequence[Denoiser]) -> Denoiser:
+        """This method built from others, if it `combines` them."""
+        return self
 
     @abstractmethod
     def fit(self, data: Input, params: Params, path: Sequence[int]) -> Prediction:

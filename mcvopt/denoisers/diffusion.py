@@ -1,6 +1,7 @@
 """A lazy random walk on the graph of nearest neighbours, as in the MCV paper."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
@@ -8,6 +9,7 @@ from optuna.distributions import CategoricalDistribution, FloatDistribution, Int
 from mcvopt.denoisers.base import Denoiser, Input, Params
 from mcvopt.denoisers.components import neighbours
 from mcvopt.denoisers.walk import DIFFUSED, Walk, transition_matrix
+from mcvopt.errors import InputError
 from mcvopt.prediction import Prediction
 
 
@@ -41,6 +43,10 @@ class Diffusion(Denoiser):
             "n_components": min(n_cells, n_genes, 200),
             "n_neighbors": min(n_cells, 240),
         }
+
+    def check_values(self, name: str, values: Sequence[Any]) -> None:
+        if name == "stay" and max(values) > 1:
+            raise InputError(f"diffusion's stay is a probability, but {max(values)} is above 1.")
 
     def fit(self, data: Input, params: Params, path: Sequence[int]) -> Prediction:
         indices, _ = neighbours(

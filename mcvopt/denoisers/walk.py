@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy import sparse
 
+from mcvopt import lanes
 from mcvopt.counts import Counts, arrays_of
 from mcvopt.expectation import LINEAR, Inverse
 from mcvopt.linalg import gather_product
@@ -40,7 +41,7 @@ class Walk(Prediction):
         self.transform = Transform(counts, "counts" if values == "pooled" else values)
         self.inverses = [self.transform.inverse] * len(steps)
         if values == "pooled":
-            pooled_depths = self._walk(counts.depths.astype(f32)[:, None])
+            pooled_depths = self._walk(counts.depths[:, None])
             self.inverses = [Inverse.of(LINEAR, counts.depths / d[:, 0]) for d in pooled_depths]
 
     def along_path(self, genes: np.ndarray) -> Iterator[np.ndarray]:
@@ -49,11 +50,11 @@ class Walk(Prediction):
         for values, inverse in zip(self._walk(start), self.inverses, strict=True):
             yield inverse(values, rates)
 
-    def _walk(self, values: np.ndarray) -> Iterator[np.ndarray]:
-        spare, done = np.empty_like(values), 0
+    def _walk(self, start: np.ndarray) -> Iterator[np.ndarray]:
+        values, spare, done = lanes.aligned(start), lanes.aligned_zeros(*start.shape), 0
         for steps in self.steps:
             for _ in range(done, steps):
                 gather_product(*self.transitions, values, spare)
                 values, spare = spare, values
             done = steps
-            yield values
+            yield np.ascontiguousarray(values[:, : start.shape[1]])

@@ -1,0 +1,1 @@
+"""The Python interface, and the same jobs on a `Dataset` for the command line."""

@@ -1,0 +1,115 @@
+"""Applying a result to the counts."""
+
+import json
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from mcvopt.api.inputs import describe_counts, modelled_part
+from mcvopt.api.result import Result, load_result
+from mcvopt.denoised import Denoised
+from mcvopt.errors import InputError
+from mcvopt.io import Dataset, as_dataset, check_slot, dense_layers, store_denoised
+from mcvopt.search.attributes import FORMAT_VERSION
+from mcvopt.search.config import Config
+from mcvopt.search.methods import stored_finalist
+from mcvopt.search.problem import identity_of
+from mcvopt.search.refit import LAYER, refit
+from mcvopt.search.runs import Run
+from mcvopt.search.storage import Location
+
+
+def denoise(
+    adata: Any,
+    result: Result | Location,
+    *,
+    method: str | None = None,
+    use: Any = None,
+    mask: Any = None,
+    batch: Any = None,
+    out: Any = None,
+    sd: bool = False,
+    device: str = "cpu",
+) -> np.ndarray | None:
+    """Refit a run's winner on all molecules.
+
+    Parameters
+    ----------
+    adata
+        The counts that were tuned on.
+    result
+        What `tune` returned, or its database.
+    method
+        Another of the run's methods to use instead of the winner.
+    use, mask, batch
+        As in `tune`, whose values they take by default.
+    out
+        Where to write, ``"layers.denoised"`` by default; with True the matrix is returned instead.
+    sd
+        Also write the posterior standard deviation, beside the values, as ``denoised_sd``.
+
+    Returns
+    -------
+    Float32 expected counts at each cell's full depth, if `out` is True or `adata` is not an
+    AnnData. Otherwise None, and the settings are in ``uns["mcvopt"]["params"]``.
+    """
+    result = result if isinstance(result, Result) else load_result(result)
+    reading, is_anndata = result.run.data["reading"], hasattr(adata, "layers")
+    if is_anndata:
+        if use is None and reading.get("layer", "") in adata.layers:
+            use = f"layers.{reading['layer']}"
+        mask = f"var.{reading['mask']}" if mask is None and "mask" in reading else mask
+        batch = reading.get("batch") if batch is None else batch
+    returns = out is True or not is_anndata
+    if not returns:
+        check_slot(adata, out, use=use)
+    elif sd:
+        raise InputError("`sd` is written as a second layer: pass an AnnData, without out=True.")
+    dataset = as_dataset(
+        adata,
+        use=use,
+        mask=result.arguments.get("mask") if mask is None else mask,
+        batch=result.arguments.get("batch") if batch is None else batch,
+        round_counts=reading.get("round_counts", False),
+        min_counts=reading.get("min_counts", 0),
+    )
+    denoised = denoise_dataset(dataset, result, Config(device=device), method=method, sd=sd)
+    if returns:
+        n_cells, n_genes = dataset.counts.shape
+        return dense_layers(denoised, n_cells, np.arange(n_genes))[LAYER]
+    return store_denoised(adata, denoised, out=out, use=use)
+
+
+def denoise_dataset(
+    dataset: Dataset, result: Result, config: Config, *, method: str | None, sd: bool
+) -> Denoised:
+    """`denoise` for counts that have been read; the values are computed as they are written."""
+    method = method or result.winner
+    finalist, modelled = stored_finalist(result, method, config), modelled_part(dataset)
+    if sd and not finalist.denoiser.has_deviations:
+        raise InputError(f"{method} gives no standard deviation. Use the method blend.")
+    current = Run(result.run.name, identity_of(modelled, result.protocol), describe_counts(dataset))
+    current.check(vars(result.run), "Denoise the counts that were tuned on, or tune on these.")
+    chosen = result.methods[method]
+    settings = {
+        "format": FORMAT_VERSION,
+        "version": version("mcvopt"),
+        "method": method,
+        "parameters": json.dumps(chosen.params),
+        "shrinkage": chosen.shrinkage,
+        "gain": chosen.gain,
+        "gain_se": chosen.gain_se,
+        "rounded": dataset.rounded,
+        "fingerprint": result.run.identity["counts"],
+        **{key: result.run.identity[key] for key in ("loss", "seed", "splits", "calibrate")},
+    }
+    return refit(
+        modelled,
+        result.protocol,
+        finalist,
+        shrinkage=chosen.shrinkage,
+        settings=settings,
+        sd=sd,
+        device=config.device,
+    )

@@ -1,0 +1,57 @@
+"""The result that users hold."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from mcvopt.api.inputs import quiet_optuna
+from mcvopt.report.summary import summary_of, warnings_of
+from mcvopt.search.result import RunResult, read_result
+from mcvopt.search.storage import Location, open_storage
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Result(RunResult):
+    """The answer of a run: ``winner``, ``ties``, and each of ``methods`` at its best parameters.
+
+    Print it for a summary, and pass it to `mcvopt.denoise`.
+    """
+
+    arguments: dict[str, Any] = field(default_factory=dict)  # arrays given to `tune`
+
+    @classmethod
+    def of(cls, result: RunResult, **changes: Any) -> Result:
+        return cls(**vars(result) | changes)
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The winner's parameters."""
+        return self.methods[self.winner].params
+
+    @property
+    def warnings(self) -> list[str]:
+        """What a reader should know before trusting the answer."""
+        return warnings_of(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything but the trials, as JSON values."""
+        return {
+            "winner": self.winner,
+            "ties": list(self.ties),
+            "selected": self.selected,
+            "methods": {name: asdict(method) for name, method in self.methods.items()},
+            "induced": self.induced,
+            "warnings": self.warnings,
+            "name": self.run.name,
+            "data": dict(self.run.data),
+            "settings": dict(self.run.identity),
+            "versions": self.versions,
+        }
+
+    def __repr__(self) -> str:
+        return summary_of(self)
+
+
+def load_result(storage: Location, *, name: str | None = None) -> Result:
+    """Read a run, finished or not, from a database. `name` chooses among several."""
+    with quiet_optuna(), open_storage(storage) as opened:
+        return Result.of(read_result(opened, name))

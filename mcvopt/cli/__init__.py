@@ -1,0 +1,35 @@
+"""The command line. Each command imports what it needs when it runs, so that --help is instant."""
+
+import signal
+import sys
+
+import typer
+
+from mcvopt.cli import data, tuning
+from mcvopt.errors import MCVError
+
+app = typer.Typer(
+    help="Tune and select single-cell denoisers by molecular cross-validation.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in (
+    data.demo,
+    tuning.tune,
+    tuning.best,
+    tuning.denoise,
+    data.inspect,
+    data.simulate,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    """Run a command; a user's error is one message on stderr."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as after Ctrl-C
+    try:
+        app(prog_name="mcvopt")
+    except MCVError as error:
+        sys.exit(f"Error: {error}")

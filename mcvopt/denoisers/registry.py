@@ -1,0 +1,27 @@
+"""The methods that mcvopt knows by name."""
+
+from mcvopt.denoisers.base import Denoiser
+from mcvopt.denoisers.baselines import Mean, Raw
+from mcvopt.denoisers.diffusion import Diffusion
+from mcvopt.denoisers.magic import Magic
+from mcvopt.denoisers.pca import PCA
+
+BASELINES = (Mean(), Raw())
+
+# From simplest to most complex, which is the order in which ties are broken.
+BUILT_IN: dict[str, Denoiser] = {
+    denoiser.name: denoiser
+    for denoiser in (
+        *BASELINES,
+        PCA(),
+        Diffusion(),
+        Magic(),
+    )
+}
+
+DEFAULT_METHODS = ("pca", "diffusion")
+
+
+def complexity(name: str) -> float:
+    """A method's place in the order of ties. Users' methods come just before the last, blend."""
+    return list(BUILT_IN).index(name) if name in BUILT_IN else len(BUILT_IN) - 1.5

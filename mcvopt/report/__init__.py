@@ -1,0 +1,1 @@
+"""Showing a run: the summary, progress, figures and the report."""

@@ -1,0 +1,159 @@
+"""A run in words and one table, for a reader who is not a statistician."""
+
+import textwrap
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from mcvopt.search.result import RunResult
+from mcvopt.search.verdict import NULL_METHOD
+
+_WIDTH = 100
+_NOTABLE_DUPLICATION = 0.01
+
+
+def answer_of(result: RunResult) -> str:
+    """The result in a sentence or two."""
+    winner = result.methods[result.winner]
+    if result.selected and result.winner == NULL_METHOD:
+        return (
+            "No structure was found: no method predicts held-out molecules clearly better than the "
+            "gene means do. The answer is the null model (mean), cell depth × gene share."
+        )
+    ties = f" It ties with {', '.join(result.ties)}, and is the simplest." if result.ties else ""
+    return (
+        f"The {'winner' if result.selected else 'best so far'} is {result.winner}, with a gain of "
+        f"{winner.gain:.1f} ± {winner.gain_se:.1f} over the gene means.{ties}"
+    )
+
+
+def gain_unit(result: RunResult) -> str:
+    """What a gain measures under the run's loss."""
+    unit = "thousandths of squared error" if result.protocol.loss == "mse" else "millinats"
+    return f"{unit} per held-out molecule"
+
+
+def warnings_of(result: RunResult) -> list[str]:
+    """All that qualifies the answer."""
+    data, found = result.run.data, list(result.run.data["notes"])
+    if not result.selected:
+        found.append(
+            "No selection has been made, so the methods are not yet compared on new splits."
+        )
+    for name, method in result.methods.items():
+        found += [
+            f"{name}'s best {parameter} ({method.params[parameter]:.4g}) is at the end of its "
+            "range; a wider range in a configuration may do better."
+            for parameter in method.on_bound
+        ]
+    for name, reasons in result.failures.items():
+        commonest = Counter(reasons).most_common(1)[0][0]
+        found.append(f"{name} failed in {len(reasons)} trial(s): {commonest}")
+    if result.winner == "raw":
+        found.append("No denoiser beat the counts themselves. Check that these are UMI counts.")
+    net_gain = result.methods[result.winner].net_gain
+    if data["duplication"] >= _NOTABLE_DUPLICATION and result.protocol.loss != "mse":
+        left = "" if net_gain is None else f" Without them the winner's gain is {net_gain:.1f}."
+        found.append(
+            f"About {data['duplication']:.0%} of the molecules look counted twice. The selection "
+            f"and blend discount them.{left}"
+        )
+    if data["searched_cells"] == result.protocol.search_cells < data["cells"]:
+        found.append(
+            f"The gains are those of a sample of {data['searched_cells']:,} cells. The output is "
+            "fitted on all cells."
+        )
+    return found
+
+
+def describe_params(params: Mapping[str, Any]) -> str:
+    """``name=value`` pairs; for a method built from others, their names."""
+    return ", ".join(
+        name
+        if isinstance(value, Mapping)
+        else f"{name}={value:{'.3g' * isinstance(value, float)}}"
+        if value is not None
+        else f"{name}=None"
+        for name, value in params.items()
+    )
+
+
+def summary_of(result: RunResult) -> str:
+    """The answer, the methods compared, their parameters, checks and warnings, as plain text."""
+    data, protocol = result.run.data, result.protocol
+    paragraphs = [
+        f"{data['name']}: {data['cells']:,} cells × {data['genes']:,} genes "
+        f"({data['modelled_genes']:,} modelled); {protocol.loss} loss, {protocol.splits} split(s).",
+        answer_of(result),
+    ]
+    legend = (
+        f"Gain: the improvement on the gene means, in {gain_unit(result)}; higher is better. "
+        '"default" and "tuned" are from the search, "final" from new splits.'
+    )
+    settings = [
+        f"{name}: {describe_params({**method.params, 'shrinkage': method.shrinkage})}"
+        for name, method in result.methods.items()
+        if method.params
+    ]
+    closing = [*checks_of(result), *(f"Note: {warning}" for warning in warnings_of(result))]
+    blocks = [
+        _wrap(paragraphs),
+        _table(result),
+        _wrap([legend], ""),
+        _wrap(settings),
+        _wrap(closing),
+    ]
+    return "\n\n".join(filter(None, blocks))
+
+
+def checks_of(result: RunResult) -> list[str]:
+    """What was measured about the winner, beyond its gain."""
+    checks, induced = [], result.induced
+    details = result.methods[result.winner].details
+    if induced:
+        checks.append(
+            f"Induced correlation: {induced['genes']} genes replaced by pure noise correlate at a "
+            f"median |r| of {induced['correlation']:.2f} after denoising "
+            f"({induced['raw_correlation']:.2f} before), and vary by {induced['variation']:.0%} of "
+            f"their mean ({induced['raw_variation']:.0%} before). Do not test on denoised values."
+        )
+    if batches := details.get("by_batch"):
+        gains = (f"{row['label']} {row['gain']:.1f} ± {row['gain_se']:.1f}" for row in batches)
+        checks.append(f"Gain by batch: {'; '.join(gains)}.")
+    if pull := details.get("pull_by_expression"):
+        shares = (f"{row['label']}: {row['share']:.0%}" for row in pull)
+        checks.append(
+            f"Share of the gain from each cell's own counts, by mean count: {'; '.join(shares)}."
+        )
+    return checks
+
+
+def _wrap(paragraphs: list[str], indent: str = "  ") -> str:
+    return "\n".join(textwrap.fill(text, _WIDTH, subsequent_indent=indent) for text in paragraphs)
+
+
+def _table(result: RunResult) -> str:
+    def number(value: float | None, error: float | None = None) -> str:
+        text = "" if value is None else f"{value:z.1f}"
+        return text if error is None else f"{text} ± {error:.1f}"
+
+    rows = [("method", "trials", "default", "tuned", "final", "behind the best", "")]
+    for name, method in result.methods.items():
+        rows.append(
+            (
+                name,
+                str(method.n_trials),
+                number(method.default_gain),
+                number(method.search_gain),
+                number(method.gain, method.gain_se) if result.selected else "",
+                number(method.behind, method.behind_se) if method.behind else "",
+                "winner" if name == result.winner else "tie" * (name in result.ties),
+            )
+        )
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join(
+            [row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:], strict=True)]
+        ).rstrip()
+        for row in rows
+    )

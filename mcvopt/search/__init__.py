@@ -1,0 +1,1 @@
+"""Everything that drives Optuna: objective, pruner, storage, tuning loop and selection."""

@@ -1,0 +1,97 @@
+"""Fitting the chosen method on all molecules of all cells."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from mcvopt.counts import BLOCK_GENES
+from mcvopt.denoised import Denoised, LayerBlocks
+from mcvopt.denoisers.base import Input, StageCache
+from mcvopt.modelled import Modelled
+from mcvopt.prediction import Prediction, finish
+from mcvopt.resources import map_threads, slices
+from mcvopt.search.config import Protocol
+from mcvopt.search.finalists import Finalist
+from mcvopt.search.problem import fit_seed, fitted_parts
+from mcvopt.simd import f32
+
+LAYER, SD_LAYER = "denoised", "denoised_sd"
+
+
+def refit(
+    modelled: Modelled,
+    protocol: Protocol,
+    finalist: Finalist,
+    *,
+    shrinkage: float,
+    settings: dict[str, Any],
+    sd: bool = False,
+    device: str = "cpu",
+) -> Denoised:
+    """Expected counts for the whole input; cells and genes not modelled get the null model."""
+    counts, batches = modelled.counts(modelled.cells), modelled.batches_of(modelled.cells)
+    parts = []
+    for rows in fitted_parts(counts, batches, protocol):
+        part_batches = None if batches is None else batches[rows]
+        data = Input(
+            counts.of_cells(rows),
+            fit_seed(protocol),
+            part_batches,
+            device=device,
+            cache=StageCache(),
+        )
+        prediction = finalist.denoiser.predict(data, finalist.params)
+        parts.append((modelled.cells[rows], data.counts, prediction))
+    depths, totals = modelled.margins()
+    columns = np.full(len(totals), -1)
+    columns[modelled.genes] = np.arange(len(modelled.genes))
+    shares, depths = (totals / totals.sum()).astype(f32), depths.astype(f32)
+
+    def compute(genes: np.ndarray) -> dict[str, np.ndarray]:
+        layers = {LAYER: np.outer(depths, shares[genes])}
+        if sd:  # the null model's error is that of the gene's total
+            layers[SD_LAYER] = layers[LAYER] / np.sqrt(np.maximum(totals[genes], 1), dtype=f32)
+        places = np.flatnonzero(columns[genes] >= 0)
+        fitted = columns[genes[places]]
+        for cells, counts, prediction in parts if len(places) else ():
+            block = prediction.block(fitted)
+            block = finish(block, counts, fitted, calibrate=protocol.calibrate, shrinkage=shrinkage)
+            _place(layers[LAYER], cells, places, block)
+            if sd:
+                _place(
+                    layers[SD_LAYER], cells, places, block * prediction.relative_deviations(fitted)
+                )
+        return layers
+
+    def blocks(genes: np.ndarray) -> LayerBlocks:
+        return map_threads(
+            lambda part: (part, compute(genes[part])), slices(len(genes), BLOCK_GENES)
+        )
+
+    def extras(of: Callable[[Prediction], dict[str, np.ndarray]], rows: np.ndarray, n: int) -> Any:
+        found = of(parts[0][2]) if len(parts) == 1 else {}  # batches' factors do not line up
+        return {name: _padded(values, rows, n) for name, values in found.items()}
+
+    return Denoised(
+        layers=(LAYER, SD_LAYER) if sd else (LAYER,),
+        blocks=blocks,
+        obsm=extras(lambda prediction: prediction.cell_extras(), modelled.cells, len(depths)),
+        varm=extras(lambda prediction: prediction.gene_extras(), modelled.genes, len(totals)),
+        settings=settings,
+    )
+
+
+def _place(layer: np.ndarray, cells: np.ndarray, columns: np.ndarray, block: np.ndarray) -> None:
+    if block.shape == layer.shape:
+        layer[:] = block
+    elif len(cells) == len(layer):
+        layer[:, columns] = block
+    else:
+        layer[np.ix_(cells, columns)] = block
+
+
+def _padded(values: np.ndarray, rows: np.ndarray, n_rows: int) -> np.ndarray:
+    padded = np.zeros((n_rows, *values.shape[1:]), values.dtype)
+    padded[rows] = values
+    return padded

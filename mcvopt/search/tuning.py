@@ -1,0 +1,91 @@
+"""The coordinator: search every method, then select among them."""
+
+import math
+import time
+from collections.abc import Sequence
+
+import optuna
+from optuna.storages import BaseStorage
+
+from mcvopt.denoisers.base import Denoiser
+from mcvopt.denoisers.registry import BASELINES
+from mcvopt.errors import DenoiserError
+from mcvopt.search.attributes import ERROR
+from mcvopt.search.config import Config
+from mcvopt.search.finalists import Finalist
+from mcvopt.search.method_search import MethodSearch
+from mcvopt.search.observer import Observer
+from mcvopt.search.runs import Run
+from mcvopt.search.selection import select
+from mcvopt.search.space import SearchSpace
+from mcvopt.search.workers import Workers
+
+
+def tune_run(
+    storage: BaseStorage,
+    run: Run,
+    spaces: Sequence[SearchSpace],
+    config: Config,
+    workers: Workers,
+    observer: Observer,
+) -> None:
+    """Continue a run until its searches are done or its time is up, and finish its selection."""
+    deadline = time.monotonic() + (config.timeout or math.inf)
+    searches = [
+        MethodSearch(_method_study(storage, run, space.denoiser), space, config)
+        for space in spaces
+        if space.distributions
+    ]
+    observer.started(searches)
+    _search(searches, workers, deadline, observer)
+    tuned = [Finalist(s.space.denoiser, s.best.params) for s in searches if s.best is not None]
+    if searches and not tuned:
+        reasons = {f"{s.name}: {s.trials[-1].user_attrs.get(ERROR)}" for s in searches if s.trials}
+        raise DenoiserError(f"every trial failed. {'; '.join(sorted(reasons))}")
+    finalists = [Finalist(baseline, {}) for baseline in BASELINES] + tuned
+    for space in spaces:
+        denoiser = space.denoiser
+        if space.distributions or denoiser in BASELINES:
+            continue
+        if not denoiser.combines:
+            finalists.append(Finalist(denoiser, {}))
+        elif time.monotonic() < deadline:
+            finalists.append(Finalist.combining(denoiser, tuned))
+    select(storage, run, finalists, workers, observer)
+
+
+def _method_study(storage: BaseStorage, run: Run, denoiser: Denoiser) -> optuna.Study:
+    study = run.study(storage, denoiser.name)
+    run.claim(study, denoiser)
+    return study
+
+
+def _search(
+    searches: Sequence[MethodSearch], workers: Workers, deadline: float, observer: Observer
+) -> None:
+    """Keep the workers busy, one method after another, each with a fair share of the time left."""
+    deadlines: dict[str, float] = {}
+    owners: dict[int, MethodSearch] = {}
+
+    def submit_next() -> bool:
+        for place, search in enumerate(searches):
+            now = time.monotonic()
+            share = (deadline - now) / (len(searches) - place + 1)  # one is for the selection
+            in_time = now < deadlines.setdefault(search.name, now + share)
+            nothing_yet = not owners and all(other.best is None for other in searches)
+            if (in_time or nothing_yet) and (job := search.propose()):
+                owners[id(job)] = search
+                workers.submit(job)
+                return True
+        return False
+
+    while True:
+        while len(owners) < workers.n_slots and submit_next():
+            pass
+        if not owners:
+            break
+        job, trial = workers.next_finished()
+        search = owners.pop(id(job))
+        search.record(job, trial)
+        observer.trial_finished(search)
+    observer.searches_finished(searches)
