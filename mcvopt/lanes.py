@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic, models, register_model
+from numba import extending, types
+from numba.extending import models, register_model
 
 WIDTH = 64
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
 _CACHE_LINE = 64
+
+intrinsic: Any = extending.intrinsic  # kernels call these without the typing context
 
 
 class _Lanes(types.Type):

@@ -123,8 +123,11 @@ class Scorer:
         if self.by_gene:
             null_by_gene = np.concatenate(null.by_gene)
             gene_gain = np.array([(null_by_gene - np.concatenate(p.by_gene)).T for p in points])
+        loss, gain, leak = (np.array(table).swapaxes(1, 2) for table in (losses, gains, leaks))
         return Scores(
-            *(np.array(table).swapaxes(1, 2) for table in (losses, gains, leaks)),
+            loss=loss,
+            gain=gain,
+            leak=leak,
             molecules=self._membership @ held_out,
             entries=self._membership.sum(axis=1) * self.split.train.n_genes,
             gene_gain=gene_gain,

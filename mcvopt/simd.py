@@ -3,6 +3,8 @@
 A call to the C library's ``log`` or ``exp`` makes a loop scalar, which is about ten times slower.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -55,7 +57,7 @@ N_COEFFICIENTS = 12
 
 
 @inline
-def polynomial(coefficients: np.ndarray, z: f32) -> f32:
+def polynomial(coefficients: Any, z: f32) -> f32:
     """Evaluate a polynomial of `N_COEFFICIENTS` terms, highest power first."""
     c, z2 = coefficients, z * z  # in pairs, since a chain of twelve would leave the processor idle
     high = (c[0] * z + c[1]) * z2 + (c[2] * z + c[3])

@@ -132,7 +132,13 @@ def denoise(
     reading = dict(result.run.data["reading"])
     if path.suffix != Path(result.run.data["name"]).suffix != "":  # the counts in another format
         reading = {k: v for k, v in reading.items() if k not in ("layer", "cells_in", "genome")}
-    given = {"layer": layer, "batch": batch, "mask": mask, "cells_in": cells_in, "genome": genome}
+    given: dict[str, Any] = {
+        "layer": layer,
+        "batch": batch,
+        "mask": mask,
+        "cells_in": cells_in,
+        "genome": genome,
+    }
     dataset = io.read_dataset(path, **reading | {k: v for k, v in given.items() if v})
     written = io.resolve_genes(dataset, genes)
     io.check_output(out, dataset, genes=written, n_layers=1 + sd)

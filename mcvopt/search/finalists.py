@@ -86,7 +86,10 @@ def _breakdown(
         for cells in by_depth
         if len(cells)
     }
-    batches = {name: problem.batches == code for code, name in enumerate(problem.batch_names)}
+    batches = {
+        name: np.flatnonzero(problem.batches == code)
+        for code, name in enumerate(problem.batch_names)
+    }
     return {
         "by_expression": _rows(counts.expression_bins(), gene_gains, gene_molecules),
         "by_depth": _rows(depth_bins, cell_gains, cell_molecules),

@@ -41,7 +41,7 @@ class TrialJob:
         denoiser, path = self.space.denoiser, self.space.path
         study = optuna.create_study(study_name=denoiser.name, pruner=self._pruner(problem))
         study.add_trials(self.history)
-        if denoiser.path in self.params:
+        if denoiser.path and denoiser.path in self.params:
             path = tuple(sorted({*path, self.params[denoiser.path]}))
         trial, loss, state = study.ask(), None, TrialState.PRUNED
         if self.params == self.space.nearest({}):

@@ -69,7 +69,8 @@ def score_trial(
     denoiser that fails gives NaN, for which Optuna fails the trial and goes on.
     """
     started = time.perf_counter()
-    point = path.index(params[denoiser.path]) if denoiser.path in params else None
+    name = denoiser.path
+    point = path.index(params[name]) if name and name in params else None
     try:
         outcome, stopped = _follow(trial, problem, denoiser, params, path, point)
     except (DenoiserError, MemoryError) as error:

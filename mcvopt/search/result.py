@@ -106,9 +106,10 @@ def read_result(storage: BaseStorage, name: str | None = None) -> RunResult:
         elif {t.params["method"] for t in study.trials} == stamp["finalists"].keys():
             selection = study
     failures = {method: _failures(method_trials) for method, method_trials in trials.items()}
+    ties: tuple[str, ...] = ()
     if selection is None:
         methods = _searched_methods(trials, functions)
-        winner, ties = min(methods, key=lambda method: methods[method].loss), ()
+        winner = min(methods, key=lambda method: methods[method].loss)
     else:
         winner, ties, methods = _selected_methods(selection, stamps[selection.study_name], trials)
         for trial in selection.trials:

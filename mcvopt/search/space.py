@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeIs
 
 import numpy as np
 from optuna.distributions import (
@@ -72,7 +72,7 @@ def _check_value(value: Any, like: BaseDistribution) -> None:
             raise ValueError(f"expected a value {'above' if like.low else 'of at least'} 0")
 
 
-def _is_range(distribution: Any) -> Any:
+def _is_range(distribution: object) -> TypeIs[Range]:
     return isinstance(distribution, IntDistribution | FloatDistribution)
 
 
@@ -230,7 +230,7 @@ def bounds_reached(params: Params, distributions: Space) -> list[str]:
     return [
         name
         for name, d in distributions.items()
-        if isinstance(d, IntDistribution | FloatDistribution)
+        if _is_range(d)
         and not d.single()
         and (params[name] == d.high or (params[name] == d.low and d.low not in (0, 1)))
     ]
