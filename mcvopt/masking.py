@@ -16,6 +16,7 @@ from mcvopt.simd import f32
 from mcvopt.splitting import Split
 
 MASK_FRACTION = 0.01
+_ENTRIES_PER_DRAW = 1 << 22  # NumPy may list all that it draws from
 
 
 @dataclass(frozen=True)
@@ -28,10 +29,13 @@ class MaskedSplit(Split):
 def draw_entries(
     shape: tuple[int, int], fraction: float, seed: int | tuple[int, ...]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Cells and genes of a uniform sample of at least one entry, in random order."""
-    n_entries = shape[0] * shape[1]
-    size = max(1, round(fraction * n_entries))
-    return np.divmod(np.random.default_rng(seed).choice(n_entries, size, replace=False), shape[1])
+    """Cells and genes of a uniform sample of at least one entry, in no particular order."""
+    rng, drawn = np.random.default_rng(seed), []
+    for part in slices(shape[0] * shape[1], _ENTRIES_PER_DRAW):
+        length = part.stop - part.start
+        size = max(1, round(fraction * length))
+        drawn.append(part.start + rng.choice(length, size, replace=False))
+    return np.divmod(np.concatenate(drawn), shape[1])
 
 
 def hide_entries(counts: Counts, cells: np.ndarray, genes: np.ndarray) -> MaskedSplit:

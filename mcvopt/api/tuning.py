@@ -17,7 +17,7 @@ from mcvopt.api.inputs import (
 )
 from mcvopt.api.result import Result
 from mcvopt.denoisers.base import Denoiser
-from mcvopt.denoisers.registry import DEFAULT_METHODS
+from mcvopt.denoisers.registry import BUILT_IN, DEFAULT_METHODS
 from mcvopt.errors import InputError
 from mcvopt.io import Dataset, as_dataset, check_suitable
 from mcvopt.report.progress import observer_for
@@ -110,7 +110,7 @@ def tune_dataset(
     modelled = modelled_part(dataset)
     problem = Problem(modelled, config.protocol, device=config.device)
     spaces = _spaces(problem, config, own)
-    with quiet_optuna(), open_storage(location, write=True) as storage:
+    with quiet_optuna(), open_storage(location, write=True, run=config.name) as storage:
         stamp = _earlier_stamp(storage, config.name)
         if stamp and config.splits is None and stamp["identity"]["splits"] != problem.n_splits:
             protocol = msgspec.structs.replace(config.protocol, splits=stamp["identity"]["splits"])
@@ -125,8 +125,11 @@ def tune_dataset(
 
 def _spaces(problem: Problem, config: Config, own: Mapping[str, Denoiser]) -> list[SearchSpace]:
     changes = {find_denoiser(name, config, own).name: part for name, part in config.space.items()}
-    names = config.methods or [*DEFAULT_METHODS, *config.denoisers]
+    imputers = [name for name, denoiser in BUILT_IN.items() if denoiser.handles_missing]
+    names = config.methods or [*(imputers if problem.masks else DEFAULT_METHODS), *config.denoisers]
     denoisers = {d.name: d for d in (find_denoiser(name, config, own) for name in names)}
+    for denoiser in denoisers.values():
+        problem.check_accepts(denoiser)
     shape = problem.counts.shape
     return [SearchSpace.of(d, shape, changes.get(name)) for name, d in denoisers.items()]
 

@@ -20,12 +20,19 @@ def tune(
     name: o.RunName = None,
     methods: Annotated[str | None, Option(help="Methods, with commas between them.")] = None,
     loss: Annotated[str | None, Option(metavar="poisson|mse|nb", help="The loss.")] = None,
+    hold_out: Annotated[
+        str | None, Option(metavar="molecules|entries", help="What a split holds out.")
+    ] = None,
     trials: Annotated[int | None, Option(help="Trials per method, in total.")] = None,
     splits: Annotated[int | None, Option(help="Splits per trial [default: adaptive].")] = None,
     timeout: Annotated[float | None, Option(help="Seconds after which no trial starts.")] = None,
     seed: Annotated[int | None, Option(help="The seed of everything random [default: 0].")] = None,
     config: o.ConfigFile = None,
     workers: Annotated[int | None, Option(help="Worker processes (needs Dask).")] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Use a running Dask cluster's workers.")
+    ] = None,
+    memory: o.Memory = None,
     device: o.Device = None,
     layer: o.Layer = None,
     batch: o.Batch = None,
@@ -55,11 +62,14 @@ def tune(
         name=name,
         methods=methods,
         loss=loss,
+        hold_out=hold_out,
         trials=trials,
         splits=splits,
         timeout=timeout,
         seed=seed,
         workers=workers,
+        scheduler=scheduler,
+        memory=memory,
         device=device,
         layer=layer,
         separate_batches=separate_batches,
@@ -114,6 +124,7 @@ def denoise(
     genes: o.Genes = None,
     sd: o.Deviation = False,
     config: o.ConfigFile = None,
+    memory: o.Memory = None,
     device: o.Device = None,
     layer: o.Layer = None,
     batch: o.Batch = None,
@@ -127,7 +138,7 @@ def denoise(
     from mcvopt.api.result import load_result
     from mcvopt.search.config import load_config
 
-    settings = load_config(config, device=device)
+    settings = load_config(config, memory=memory, device=device)
     result = load_result(db, name=name)
     reading = dict(result.run.data["reading"])
     if path.suffix != Path(result.run.data["name"]).suffix != "":  # the counts in another format

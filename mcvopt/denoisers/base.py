@@ -132,6 +132,10 @@ class Denoiser(ABC):
     def check_values(self, name: str, values: Sequence[Any]) -> None:  # noqa: B027
         """Raise `InputError` for values of a parameter that the method cannot take."""
 
+    def conflict(self, params: Params) -> str | None:
+        """Why these values cannot go together, if they cannot. A search skips such points."""
+        return None
+
     def n_epochs(self, params: Params) -> int:
         """The last checkpoint of an iterative method."""
         return 0

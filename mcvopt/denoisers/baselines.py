@@ -13,6 +13,7 @@ class Mean(Denoiser):
     """The null model: cell depth × gene share."""
 
     name = "mean"
+    handles_missing = True
 
     def fit(self, data: Input, params: Params, path: Sequence[int]) -> Prediction:
         return NullPrediction(data.counts)
@@ -22,6 +23,7 @@ class Raw(Denoiser):
     """The counts themselves."""
 
     name = "raw"
+    handles_missing = True  # as zeros, which leaves the null model
 
     def fit(self, data: Input, params: Params, path: Sequence[int]) -> Prediction:
         return _OwnCounts(data.counts)

@@ -75,15 +75,8 @@ class EBMF(Denoiser):
         return None
 
     def fit(self, data: Input, params: Params, path: Sequence[int]) -> Prediction:
-        settings = _settings(params)
-        fits = _fits(data, settings, path[-1])
-        points = []
-        for n_factors in path:
-            first, fit = [(first, fit) for first, fit in fits if first <= n_factors][-1]
-            # A fit ends with its greedy factors, of which a smaller model has fewer.
-            n_unwanted = max(0, len(fit.greedy_elbos) - 1 - n_factors)
-            points.append((fit, fit.n_factors - n_unwanted))
-        return FactorPrediction(data.counts, points)
+        fits, ranks = _path(data, _settings(params), path[-1])
+        return FactorPrediction(data.counts, [(fits[ranks[k, 0]], ranks[k, 1]) for k in path])
 
 
 def _settings(params: Params) -> ebmf.Settings:
@@ -92,24 +85,27 @@ def _settings(params: Params) -> ebmf.Settings:
 
 
 @stage
-def _fits(
+def _path(
     data: Input, settings: ebmf.Settings, n_factors: int
-) -> list[tuple[int, ebmf.Factorisation]]:
-    """The fit before each backfit and at the end, each with the fewest factors that it serves."""
+) -> tuple[list[ebmf.Factorisation], np.ndarray]:
+    """The fits between backfits, and for each size from 0, which fit and how many columns."""
     step = BACKFIT_EVERY if settings.backfit else n_factors + 1
     try:
         model = ebmf.Model(data.counts.matrix, settings, missing=data.missing, seed=data.seed)
     except InputError as error:  # a split left too little of a tiny input
         raise DenoiserError(str(error)) from None
-    fits = []
+    fits: list[ebmf.Factorisation] = []
+    ranks: list[tuple[int, int]] = []
     with one_blas_thread():
         for first in range(0, n_factors + 1, step):
             if first:
                 model.backfit()
                 model.drop_null_factors()
+            before = model.n_factors
             model.add_factors(min(step, n_factors - first))
-            fits.append((first, model.result()))
-    return fits
+            ranks += [(len(fits), min(before + more, model.n_factors)) for more in range(step)]
+            fits.append(model.result())
+    return fits, np.array(ranks)
 
 
 class FactorPrediction(Prediction):
@@ -153,7 +149,9 @@ def _expectation(
     if name == "log1p_prescaled":
         inverse = replace(Transform(counts, "log1p").inverse, sizes=depth)
     else:
-        inverse = Inverse.of(LOG, np.ones_like(depth)) if name == "log1p" else Inverse.of(LINEAR, depth)
+        inverse = (
+            Inverse.of(LOG, np.ones_like(depth)) if name == "log1p" else Inverse.of(LINEAR, depth)
+        )
     return lambda values, genes: inverse(values)
 
 

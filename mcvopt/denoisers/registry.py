@@ -3,6 +3,7 @@
 from mcvopt.denoisers.base import Denoiser
 from mcvopt.denoisers.baselines import Mean, Raw
 from mcvopt.denoisers.diffusion import Diffusion
+from mcvopt.denoisers.ebmf import EBMF
 from mcvopt.denoisers.magic import Magic
 from mcvopt.denoisers.pca import PCA
 
@@ -16,6 +17,7 @@ BUILT_IN: dict[str, Denoiser] = {
         PCA(),
         Diffusion(),
         Magic(),
+        EBMF(),
     )
 }
 

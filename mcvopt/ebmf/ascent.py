@@ -11,7 +11,6 @@ from mcvopt.ebmf.noise import Noise, Precision
 from mcvopt.ebmf.normal_means import Family, prior_moments
 from mcvopt.ebmf.residual import Residual
 
-_MAX_SWEEPS = 500
 _MAX_COVERAGE_FALLS = 10  # Rows near the limit of coverage can go in and out for ever.
 _NEGLIGIBLE = np.finfo(float).eps
 
@@ -39,12 +38,14 @@ class Ascent:
         precision = self.noise.estimate(residual.gene_squares, listed_squares)
         return precision, float(precision.log_likelihood - residual.kl)
 
-    def converge(self, residual: Residual, factors: Factors, *, keep_grids: bool) -> State:
+    def converge(
+        self, residual: Residual, factors: Factors, *, keep_grids: bool, max_sweeps: int = 500
+    ) -> State:
         """Sweep until the ELBO stops rising, with momentum for as long as that helps."""
         precision, _ = self.evaluate(residual.less(factors))
         state = self.sweep(residual, factors, precision, keep_grids=keep_grids)
         previous, momentum, n_falls = None, 0.5, 0
-        for _ in range(_MAX_SWEEPS):
+        for _ in range(max_sweeps - 1):
             if previous is not None:
                 ahead = _extrapolate(previous, state.factors, momentum)
                 trial = self.sweep(residual, ahead, state.precision, keep_grids=keep_grids)

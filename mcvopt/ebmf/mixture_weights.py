@@ -7,7 +7,7 @@ import numpy as np
 from scipy import optimize
 from scipy.linalg import lapack
 
-_MAX_SLOPE = 1e-7
+_MAX_SLOPE = 1e-6
 
 
 def fit_weights(
@@ -30,7 +30,8 @@ def fit_weights(
     weights = np.full(n_components, 1 / n_components)
     if start is not None:
         weights = start + 1e-3 * (weights - start)
-    for _ in range(3):  # EM brings every density to the right order of magnitude.
+    # EM brings every density to the right order of magnitude.
+    for _ in range(3 if start is None else 1):
         weights = weights * (likelihood @ (share / (weights @ likelihood)))
     # Minimise sum(weights) − share @ log(density) over weights ≥ 0: the sum comes out as 1.
     for _ in range(50):

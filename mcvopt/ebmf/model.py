@@ -57,7 +57,12 @@ class Model:
 
     def __init__(self, counts: Any, settings: Settings, *, missing: Any = None, seed: int = 0):
         self._settings = settings
-        self._observed = observe(counts, missing, TRANSFORMS[settings.applied_transform])
+        self._observed = observe(
+            counts,
+            missing,
+            TRANSFORMS[settings.applied_transform],
+            complete_totals=settings.complete_totals,
+        )
         n_cells, n_genes = self._observed.counts.shape
         noise = make_noise(self._observed, settings)
         cell_prior, gene_prior = settings.cell_prior, settings.gene_prior
@@ -76,8 +81,13 @@ class Model:
         self._n_fixed = len(_MEAN_SIDES[settings.scaling])
         for side in _MEAN_SIDES[settings.scaling]:
             self._append(mean_factor(self._residual, side))
-        self.backfit()
+        self._refine(max(1, settings.backfit_sweeps))  # Their start has no valid ELBO.
         self._greedy_elbos = [self._elbo]
+
+    @property
+    def n_factors(self) -> int:
+        """The number of factors so far, fixed ones included."""
+        return len(self._factors[CELLS].mean)
 
     def add_factors(self, n_factors: int) -> None:
         """Add factors one at a time, until there are this many more or one does not help."""
@@ -89,15 +99,13 @@ class Model:
 
     def backfit(self) -> None:
         """Refine all factors together."""
-        if len(self._factors[CELLS].mean):
-            self._replace(self._ascent.converge(self._data, self._factors, keep_grids=True).factors)
+        self._refine(self._settings.backfit_sweeps)
 
     def drop_null_factors(self) -> None:
         """Remove each free factor without which the ELBO is no worse."""
-        n_factors = len(self._factors[CELLS].mean)
-        kept = np.ones(n_factors, bool)
+        kept = np.ones(self.n_factors, bool)
         residual, elbo = self._residual, self._elbo
-        for k in range(self._n_fixed, n_factors):
+        for k in range(self._n_fixed, self.n_factors):
             without = residual.plus(select(self._factors, [k]))
             _, elbo_without = self._ascent.evaluate(without)
             if elbo_without >= elbo - self._ascent.tolerance:
@@ -123,6 +131,13 @@ class Model:
             depth=_spread(observed.depth, observed.cells),
             share=_spread(observed.share, observed.genes),
         )
+
+    def _refine(self, sweeps: int) -> None:
+        if sweeps and self.n_factors:
+            state = self._ascent.converge(
+                self._data, self._factors, keep_grids=True, max_sweeps=sweeps
+            )
+            self._replace(state.factors)
 
     def _next_factor(self) -> State | None:
         weights = self._precision.gene if self._settings.weighted_starts else np.ones(1)

@@ -75,7 +75,9 @@ def coordinates(matrix: sparse.csc_array) -> tuple[np.ndarray, np.ndarray]:
     return matrix.indices, np.repeat(genes, np.diff(matrix.indptr))
 
 
-def observe(counts: Any, missing: Any, transform: Transform) -> Observed:
+def observe(
+    counts: Any, missing: Any, transform: Transform, *, complete_totals: bool = False
+) -> Observed:
     """Check the input, and set aside what is missing or empty. The input is not changed."""
     if np.ndim(counts) != 2:
         raise InputError(f"The counts have shape {np.shape(counts)}; give a cells × genes matrix.")
@@ -106,6 +108,21 @@ def observe(counts: Any, missing: Any, transform: Transform) -> Observed:
         )
     if not (cells.all() and genes.all()):
         counts, missing = counts[:, genes][cells], missing[:, genes][cells]
-    depth = depth[cells] / (np.median(depth[cells]) if transform.relative_depth else 1)
-    share = gene_totals[genes] / gene_totals.sum()
+    depth, share = depth[cells], gene_totals[genes] / gene_totals.sum()
+    if complete_totals and missing.nnz:
+        depth, share = _completed(depth, share, missing)
+    if transform.relative_depth:
+        depth = depth / np.median(depth)
     return Observed(counts, missing, cells, genes, transform, depth, share)
+
+
+def _completed(
+    seen_depth: np.ndarray, seen_share: np.ndarray, missing: sparse.csc_array
+) -> tuple[np.ndarray, np.ndarray]:
+    """Fit depth × share to the observed entries, whose margins are given."""
+    share = seen_share
+    for _ in range(10):
+        depth = seen_depth / (1 - missing @ share)
+        share = seen_share / (depth.sum() - depth @ missing)
+        share /= share.sum()
+    return depth, share

@@ -31,7 +31,7 @@ class Factorisation:
     log_jacobian
         Add it to `elbo` to compare transforms. None for ``arcsine``, where it is infinite.
     depth, share
-        Each cell's observed total (its size factor, for pre-scaled log1p) and each gene's share.
+        Each cell's total (its size factor, for pre-scaled log1p) and each gene's share.
     """
 
     settings: Settings

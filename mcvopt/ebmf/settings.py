@@ -46,6 +46,11 @@ class Settings:
     weighted_starts
         Weight genes by their precision when choosing where a new factor starts. With ``gene``
         variances this usually ends sooner and at a higher ELBO. flashier does not weight them.
+    complete_totals
+        Estimate what missing entries would add to the totals of cells and genes, which some
+        transforms use. Otherwise they count as zeros there.
+    backfit_sweeps
+        The most passes over all factors in one backfit.
     tolerance
         The least gain in ELBO, per matrix entry, that counts as progress.
     """
@@ -61,6 +66,8 @@ class Settings:
     variance_floor: bool = True
     min_coverage: float = 0.5
     weighted_starts: bool = True
+    complete_totals: bool = True
+    backfit_sweeps: int = 500
     tolerance: float = 2.0**-26
 
     def __post_init__(self) -> None:
@@ -73,8 +80,9 @@ class Settings:
         ]:
             if (value := getattr(self, name)) not in choices:
                 raise InputError(f"Unknown {name} {value!r}. Use one of: {', '.join(choices)}.")
-        if not isinstance(self.max_factors, Integral) or self.max_factors < 0:
-            raise InputError(f"max_factors is {self.max_factors!r}; give a whole number from 0.")
+        for name in ("max_factors", "backfit_sweeps"):
+            if not isinstance(value := getattr(self, name), Integral) or int(value) < 0:
+                raise InputError(f"{name} is {value!r}; give a whole number from 0.")
         if not 0 <= self.min_coverage < 1:
             raise InputError(f"min_coverage is {self.min_coverage}; give a share in [0, 1).")
         if not self.tolerance > 0:

@@ -52,7 +52,11 @@ def warnings_of(result: RunResult) -> list[str]:
     if result.winner == "raw":
         found.append("No denoiser beat the counts themselves. Check that these are UMI counts.")
     net_gain = result.methods[result.winner].net_gain
-    if data["duplication"] >= _NOTABLE_DUPLICATION and result.protocol.loss != "mse":
+    if result.protocol.hold_out == "entries":
+        found.append(
+            "These gains are on masked entries: do not compare them with gains on molecules."
+        )
+    elif data["duplication"] >= _NOTABLE_DUPLICATION and result.protocol.loss != "mse":
         left = "" if net_gain is None else f" Without them the winner's gain is {net_gain:.1f}."
         found.append(
             f"About {data['duplication']:.0%} of the molecules look counted twice. The selection "

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from mcvopt.errors import InputError
+from mcvopt.resources import parse_size
 
 type Positive = Annotated[int, Meta(ge=1)]
 
@@ -21,6 +22,8 @@ class Protocol(Struct, kw_only=True, forbid_unknown_fields=True):
     seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
     splits: Annotated[int, Meta(ge=1, le=1000)] | None = None
     train_fraction: Annotated[float, Meta(ge=0.05, le=0.99)] = 0.9
+    hold_out: Literal["molecules", "entries"] = "molecules"
+    mask_fraction: Annotated[float, Meta(gt=0, le=0.5)] = 0.01
     capture_efficiency: Annotated[float, Meta(ge=0, le=1)] = 0.0
     dispersion: Annotated[float, Meta(gt=0, le=1e6)] = 100.0
     calibrate: bool = True
@@ -51,10 +54,16 @@ class Config(Protocol, kw_only=True, forbid_unknown_fields=True):
     space: dict[str, dict[str, Any]] = {}
     denoisers: dict[str, FunctionSpec] = {}
     workers: Positive = 1
+    scheduler: str | None = None
+    memory: str | None = None
     # For the command line only.
     db: str | None = None
     out: str | None = None
     layer: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.memory is not None:
+            parse_size(self.memory)
 
     @property
     def protocol(self) -> Protocol:

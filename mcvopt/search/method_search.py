@@ -157,6 +157,8 @@ class MethodSearch:
 
     def _is_new(self, params: Params) -> bool:
         key = self._key(params)
+        if self.space.denoiser.conflict(params):
+            return False
         if any(key == self._key(job.params) for job in self._running):
             return False
         return key not in self._paths_scored or not self._paths_scored[key] >= set(self.space.path)

@@ -24,6 +24,7 @@ class Objective:
     """A callable for ``study.optimize``: one method's held-out loss on one problem."""
 
     def __init__(self, problem: Problem, space: SearchSpace, run: Run) -> None:
+        problem.check_accepts(space.denoiser)
         self.problem, self.space, self.run = problem, space, run
 
     def __call__(self, trial: optuna.Trial) -> float:
@@ -33,6 +34,8 @@ class Objective:
             name: tidy(suggest(trial, name, distribution))
             for name, distribution in self.space.distributions.items()
         }
+        if reason := denoiser.conflict(params):  # samplers learn from a pruned trial
+            raise optuna.TrialPruned(reason)
         for earlier in trial.study.get_trials(deepcopy=False, states=(TrialState.COMPLETE,)):
             if earlier.params == trial.params and "gain" in earlier.user_attrs:
                 return _repeat(trial, earlier)

@@ -9,13 +9,14 @@ import numpy as np
 from scipy import sparse
 
 from mcvopt.counts import Counts, fingerprint
-from mcvopt.denoisers.base import Input, StageCache
+from mcvopt.denoisers.base import Denoiser, Input, StageCache
 from mcvopt.duplicates import excess_pairs
 from mcvopt.errors import InputError
+from mcvopt.masking import MaskedScorer, MaskedSplit, draw_entries, hide_entries
 from mcvopt.modelled import Modelled
 from mcvopt.scoring import Scorer, sample_genes, shrinkage_grid
 from mcvopt.search.config import Protocol
-from mcvopt.splitting import split_molecules
+from mcvopt.splitting import TRAIN_FRACTION, Split, split_molecules
 
 N_GROUPS = 32
 SEARCH, SELECTION, LAYOUT = range(3)  # independent random streams
@@ -64,7 +65,9 @@ class Problem:
         self.n_groups = min(N_GROUPS, len(self.cells))
         self.groups = rng.permutation(len(self.cells)) % self.n_groups
         self.device, self.cache = device, cache or StageCache()
-        enough = math.ceil(_MOLECULES_WANTED / self.counts.n_molecules)
+        self.masks = protocol.hold_out == "entries"
+        relative_size = protocol.mask_fraction / (1 - TRAIN_FRACTION) if self.masks else 1
+        enough = math.ceil(_MOLECULES_WANTED / (relative_size * self.counts.n_molecules))
         self.n_splits = protocol.splits or min(enough, _MOST_SPLITS)
         self.protocol = msgspec.structs.replace(protocol, splits=self.n_splits)
         self.shrinkages = shrinkage_grid(protocol.loss, protocol.shrinkage)
@@ -77,6 +80,14 @@ class Problem:
         """The estimated share of molecules that are a second copy of another."""
         return excess_pairs(self.counts) / 2
 
+    def check_accepts(self, denoiser: Denoiser) -> None:
+        """Refuse a method that would take masked entries for zeros."""
+        if self.masks and not denoiser.handles_missing:
+            raise InputError(
+                f"{denoiser.name} cannot handle missing entries, which hold_out = 'entries' "
+                "needs. Use the method ebmf, or hold out molecules."
+            )
+
     def folds(self, stream: int, index: int) -> list[Fold]:
         """One split of the `SEARCH` or `SELECTION` stream: a fold for each part fitted alone."""
         parts = fitted_parts(self.counts, self.batches, self.protocol)
@@ -86,23 +97,37 @@ class Problem:
             for key in [(stream, index, number)]
         ]
 
-    def _fold(self, key: tuple[int, int, int], rows: np.ndarray) -> Fold:
-        protocol, selecting = self.protocol, key[0] == SELECTION
-        split = split_molecules(
-            self.counts.of_cells(rows),
-            (protocol.seed, *key),
+    def _split(self, counts: Counts, seed: tuple[int, ...]) -> Split:
+        protocol = self.protocol
+        if self.masks:
+            return hide_entries(counts, *draw_entries(counts.shape, protocol.mask_fraction, seed))
+        return split_molecules(
+            counts,
+            seed,
             train_fraction=protocol.train_fraction,
             capture_efficiency=protocol.capture_efficiency,
         )
+
+    def _fold(self, key: tuple[int, int, int], rows: np.ndarray) -> Fold:
+        protocol, selecting = self.protocol, key[0] == SELECTION
+        split = self._split(self.counts.of_cells(rows), (protocol.seed, *key))
+        missing = split.missing if isinstance(split, MaskedSplit) else None
         batches = None if self.batches is None else self.batches[rows]
         data = Input(
-            split.train, fit_seed(protocol), batches, device=self.device, cache=self.cache, key=key
+            split.train,
+            fit_seed(protocol),
+            batches,
+            missing,
+            device=self.device,
+            cache=self.cache,
+            key=key,
         )
         # The selection scores every gene, keeps each cell's sums and discounts duplicates.
         n_genes = self.counts.n_genes
         genes, weights = (np.arange(n_genes), np.ones(n_genes)) if selecting else self._search_genes
         discounts = selecting and protocol.loss != "mse"
-        scorer = Scorer(
+        kind: type[Scorer] = MaskedScorer if self.masks else Scorer
+        scorer = kind(
             split=split,
             groups=rows if selecting else self.groups[rows],
             n_groups=self.counts.n_cells if selecting else self.n_groups,

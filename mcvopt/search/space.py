@@ -163,7 +163,11 @@ class SearchSpace:
                     if _is_range(distributions[name])
                     else CategoricalDistribution([value for value in ends if value <= limit])
                 )
-        return cls(denoiser, distributions, limits, frozenset(changes or ()))
+        space = cls(denoiser, distributions, limits, frozenset(changes or ()))
+        reason = denoiser.conflict(space.nearest({}))
+        if reason and all(map(denoiser.conflict, space.grid() or [space.nearest({})])):
+            raise InputError(f"no point of {denoiser.name}'s space can be used. {reason}")
+        return space
 
     @property
     def sampled(self) -> dict[str, BaseDistribution]:

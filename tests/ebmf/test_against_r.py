@@ -90,6 +90,7 @@ def refit(recorded, name):
         scaling=expected["scaling"].replace("prescale", "prescaled"),
         min_coverage=0,
         weighted_starts=False,
+        complete_totals=False,
         **{key: expected[key] for key in ("transform", "cell_prior", "gene_prior", "backfit")},
     )
     error = np.mean((np.log1p(counts[mask]) - np.log1p(fit.predict(*mask.nonzero()))) ** 2)

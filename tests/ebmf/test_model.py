@@ -53,6 +53,13 @@ def test_missing_values_have_no_influence(counts, missing, transform):
     np.testing.assert_array_equal(whole(first), whole(second))
 
 
+def test_totals_are_completed_when_a_dominant_gene_is_missing():
+    depth, share = np.arange(1, 7) * 100, np.array([0.7, 0.1, 0.15, 0.05])
+    fit = ebmf.fit(np.outer(depth, share), missing=np.eye(6, 4), max_factors=0)
+    np.testing.assert_allclose(fit.depth, depth, rtol=1e-3)
+    np.testing.assert_allclose(fit.share, share, rtol=1e-3)
+
+
 def test_sparse_equals_dense_and_the_input_is_untouched(counts, missing):
     matrix = sparse.csc_array(counts, dtype=float)
     fit = ebmf.fit(matrix, missing=sparse.coo_array(missing))
