@@ -22,6 +22,8 @@ class Modelled:
         A label for each cell.
     cell_mask, gene_mask
         The cells and genes that the user allows.
+    min_cells
+        A number to use instead of 10. The attribute of this name is the one that applied.
     """
 
     def __init__(
@@ -31,11 +33,12 @@ class Modelled:
         batches: np.ndarray | None = None,
         cell_mask: np.ndarray | None = None,
         gene_mask: np.ndarray | None = None,
+        min_cells: int = MIN_CELLS_PER_GENE,
     ) -> None:
         self.matrix = matrix
         n_cells, n_genes = matrix.shape
         cells = np.flatnonzero(np.diff(matrix.indptr) * (True if cell_mask is None else cell_mask))
-        needed = int(np.clip(len(cells) // 5, 1, MIN_CELLS_PER_GENE))
+        self.min_cells = needed = int(np.clip(len(cells) // 5, 1, min_cells))
         wanted = np.ones(n_genes, bool) if gene_mask is None else np.asarray(gene_mask, bool)
         wanted = wanted & (self._entries(cells, wanted)[1] >= needed)
         self.genes = np.flatnonzero(wanted)

@@ -83,11 +83,12 @@ def load_config(source: str | Path | Mapping[str, Any] | None = None, **override
         values["methods"] = values["methods"].replace(",", " ").split()
     for field in msgspec.structs.fields(Config):
         if field.name in values:
-            values[field.name] = _convert(field.name, values[field.name], field.type)
+            values[field.name] = convert_setting(field.name, values[field.name], field.type)
     return Config(**values)
 
 
-def _convert(key: str, value: object, kind: Any) -> object:
+def convert_setting(key: str, value: object, kind: Any) -> Any:
+    """`value` as the type `kind`, or an error that names the setting."""
     choices = kind.__args__ if getattr(kind, "__origin__", None) is Literal else ()
     try:
         return msgspec.convert(str(value).lower() if choices else value, kind)

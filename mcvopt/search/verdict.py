@@ -36,17 +36,18 @@ class Verdict:
     behind: dict[str, tuple[float, float]]
 
 
+def shows_structure(gain: float, error: float) -> bool:
+    """Whether a gain over the null model is both beyond chance and worth having."""
+    return gain > max(_STRUCTURE_ERRORS * error, _STRUCTURE_GAIN)
+
+
 def decide(trials: Mapping[str, FrozenTrial]) -> Verdict:
     """Judge the finalists that were scored, given by name; the null model must be among them."""
     net_gains, net_losses = {}, {}
     for name, trial in trials.items():
         loss, gain, leak, molecules = unpack(trial.user_attrs[GROUPS])
         net_gains[name], net_losses[name] = per_molecule(gain - leak, molecules), loss + leak
-    real = [
-        name
-        for name, (gain, error) in net_gains.items()
-        if gain > max(_STRUCTURE_ERRORS * error, _STRUCTURE_GAIN)
-    ] or [NULL_METHOD]
+    real = [name for name in net_gains if shows_structure(*net_gains[name])] or [NULL_METHOD]
     lowest = min((net_losses[name] for name in real), key=sum)
     behind = {name: per_molecule(loss - lowest, molecules) for name, loss in net_losses.items()}
     winner, *ties = sorted((n for n in real if behind[n][0] <= behind[n][1]), key=complexity)
