@@ -2,23 +2,63 @@
 
 import math
 import os
+import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 
+import psutil
 from threadpoolctl import ThreadpoolController
+
+from mcvopt import cgroups
+from mcvopt.errors import InputError
+
+_SIZE = re.compile(r"(\d+\.?\d*) ?([MGT])(?:i?B)?", re.IGNORECASE)
 
 
 @cache
 def n_threads() -> int:
-    """Threads to compute with: the fewest that the system or the job scheduler allows."""
-    limits = [os.process_cpu_count() or 1]
-    for variable in ("OMP_NUM_THREADS", "SLURM_CPUS_PER_TASK"):
-        if os.environ.get(variable, "").isdigit():
-            limits.append(int(os.environ[variable]))
-    return max(1, min(limits))
+    """Threads to compute with: the fewest that the machine, a container or SLURM allows."""
+    limits = [
+        os.process_cpu_count(),
+        _whole_number("OMP_NUM_THREADS"),
+        _slurm_cores(),
+        *map(math.ceil, cgroups.core_limits()),
+    ]
+    return min(filter(None, limits), default=1)
+
+
+def memory_limit(setting: str | None = None) -> int:
+    """Bytes to plan for: `setting`, or the least that the machine, a container or SLURM allows."""
+    if setting is not None:
+        return parse_size(setting)
+    limits = [
+        psutil.virtual_memory().total,
+        _whole_number("SLURM_MEM_PER_NODE") << 20,
+        _whole_number("SLURM_MEM_PER_CPU") * _slurm_cores() << 20,
+        *cgroups.memory_limits(),
+    ]
+    return min(filter(None, limits))
+
+
+def parse_size(text: str) -> int:
+    """The bytes in a size such as 16G or 500MB. Units are powers of 1,024, as in SLURM."""
+    found = _SIZE.fullmatch(text.strip())
+    if not found or not 0 < float(found[1]) < math.inf:
+        raise InputError(f"memory = {text!r} cannot be used: give a size such as 16G or 500M.")
+    return math.ceil(float(found[1]) * 1024 ** (2 + "MGT".index(found[2].upper())))
+
+
+def _slurm_cores() -> int:
+    return _whole_number("SLURM_CPUS_PER_TASK") or _whole_number("SLURM_CPUS_ON_NODE")
+
+
+def _whole_number(variable: str) -> int:
+    """An environment variable's value, or 0 if it is not set to a number."""
+    value = os.environ.get(variable, "")
+    return int(value) if value.isdecimal() else 0
 
 
 @cache

@@ -18,6 +18,10 @@ Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Quiet = Annotated[bool, Option("--quiet", help="Show no progress.")]
 ConfigFile = Annotated[Path | None, Option(help="A TOML file of settings; flags override it.")]
 Device = Annotated[str | None, Option(help="Where torch runs: cpu, cuda, mps or auto.")]
+Memory = Annotated[
+    str | None,
+    Option(metavar="SIZE", help="Memory to plan for, such as 16G [default: all that is allowed]."),
+]
 
 Layer = Annotated[str | None, Option(help="The layer that holds the counts, or 'raw'.")]
 Batch = Annotated[str | None, Option(help="The cell annotation that names batches.")]

@@ -1,89 +1,75 @@
-"""Opening Optuna storage safely, and the lock that keeps a run to one coordinator."""
+"""Opening Optuna storage safely, wherever it is."""
 
+import json
 import os
-import socket
+import re
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-import filelock
-from optuna.storages import BaseStorage, InMemoryStorage, RDBStorage
-from sqlalchemy.pool import QueuePool
+from optuna.exceptions import StorageInternalError
+from optuna.storages import BaseStorage, InMemoryStorage
+from sqlalchemy.exc import DBAPIError
 
 from mcvopt.errors import StorageError
+from mcvopt.search import postgres, sqlite
 
 type Location = str | os.PathLike[str] | BaseStorage | None
 
-_BUSY_SECONDS = 60  # a dashboard that is reading blocks writes for a moment
+_POSTGRES_URL = re.compile(r"postgres(ql)?(\+\w+)?://")
+_LIKE_A_URL = re.compile(r"[\w+-]{2,}:/|[\w+-]*:?/*[^/]*:[^/]*@|postgres.*@|.*password=")
 
 
 @contextmanager
-def open_storage(location: Location, *, write: bool = False) -> Iterator[BaseStorage]:
+def open_storage(
+    location: Location, *, write: bool = False, run: str = ""
+) -> Iterator[BaseStorage]:
     """Open a path, a database URL or a storage object; None gives storage in memory.
 
-    With `write`, a missing file is created, and other writers are refused until the block ends.
+    With `write`, a missing database is set up, and other writers are refused until the block ends:
+    all of them in a file, and those of the same `run` on a server. Whatever goes wrong with the
+    database inside the block becomes a `StorageError`.
     """
     if location is None or isinstance(location, BaseStorage):
         yield location or InMemoryStorage()
-        return
-    path = sqlite_path(location)
-    if not write and not path.is_file():
-        raise StorageError(f"there is no database at {path}. Run `mcvopt tune` first.")
-    with _file_lock(path) if write else open(os.devnull):  # noqa: PTH123
-        if not path.exists() or path.stat().st_size == 0:
-            _create(path)
-        _check_is_optuna(path)
-        storage = _sqlite_storage(path)
-        try:
+    elif _POSTGRES_URL.match(text := os.fspath(location)):
+        url = postgres.parse_url(text)
+        with (
+            _explained(postgres.label_of(url), postgres.driver().Error, postgres.explain),
+            postgres.open_postgres(url, write=write, run=run) as storage,
+        ):
             yield storage
-        finally:
-            storage.remove_session()
-            storage.engine.dispose()
+    else:
+        path = sqlite_path(text)
+        with (
+            _explained(str(path), sqlite3.Error, sqlite.explain),
+            sqlite.open_sqlite(path, write=write) as storage,
+        ):
+            yield storage
 
 
 def sqlite_path(location: str | os.PathLike[str]) -> Path:
-    return Path(os.fspath(location).removeprefix("sqlite:///")).expanduser()
-
-
-def _sqlite_storage(path: Path) -> RDBStorage:
-    # Connecting by function keeps the path out of a URL, where ?, % and braces have meanings.
-    def connect() -> sqlite3.Connection:
-        return sqlite3.connect(path, timeout=_BUSY_SECONDS, check_same_thread=False)
-
-    return RDBStorage("sqlite://", engine_kwargs={"creator": connect, "poolclass": QueuePool})
-
-
-def _create(path: Path) -> None:
-    """Build the tables beside the path first, so that a kill never leaves half of them."""
-    partial = path.with_name(f".{path.name}.partial")
-    partial.unlink(missing_ok=True)
-    _sqlite_storage(partial).engine.dispose()
-    partial.replace(path)
-
-
-def _check_is_optuna(path: Path) -> None:
-    try:
-        with closing(sqlite3.connect(path, timeout=_BUSY_SECONDS)) as connection:
-            tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
-    except sqlite3.DatabaseError as error:
-        raise StorageError(f"{path} is not a usable SQLite database: {error}.") from None
-    if not {"studies", "trials", "version_info"} <= tables:
-        raise StorageError(f"{path} is a database, but not Optuna's. Give --db another path.")
+    """The file that a path or an SQLite URL names. No character in it has a special meaning."""
+    text = os.fspath(location)
+    if _LIKE_A_URL.match(text) and not text.startswith("sqlite:///"):
+        raise StorageError(  # without the text, which may hold a password
+            f"cannot use that database URL: expected a path, sqlite:///PATH or {postgres.URL_FORM}."
+        )
+    return Path(text.removeprefix("sqlite:///")).expanduser()
 
 
 @contextmanager
-def _file_lock(path: Path) -> Iterator[None]:
-    if not path.parent.is_dir() or path.is_dir():
-        raise StorageError(f"cannot keep a database at {path}: give a file in an existing folder.")
-    lock = filelock.FileLock(f"{path.resolve()}.lock", blocking=False)
-    try:
-        lock.acquire()
-    except filelock.Timeout:
-        raise StorageError(f"{path} is in use by another run on {socket.gethostname()}.") from None
-    except OSError as error:
-        raise StorageError(f"cannot write beside {path}: {error.strerror}.") from None
+def _explained(
+    label: str, driver_error: type[Exception], explain: Callable[[BaseException], str]
+) -> Iterator[None]:
+    """Report the driver's own error, which SQLAlchemy and Optuna wrap in misleading ones."""
     try:
         yield
-    finally:
-        lock.release()
+    except (driver_error, DBAPIError, StorageInternalError) as error:
+        cause: BaseException = error
+        while not isinstance(cause, driver_error) and cause.__cause__:
+            cause = cause.__cause__
+        raise StorageError(f"cannot use the database {label}: {explain(cause)}") from None
+    except json.JSONDecodeError:
+        raise StorageError(f"the database {label} holds damaged text. {sqlite.DAMAGED}") from None
