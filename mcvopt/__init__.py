@@ -9,6 +9,8 @@ from typing import Any
 _HOMES = {
     "tune": "mcvopt.api.tuning",
     "denoise": "mcvopt.api.denoising",
+    "pcs": "mcvopt.api.pcs",
+    "PCsResult": "mcvopt.api.pcs",
     "load_result": "mcvopt.api.result",
     "Result": "mcvopt.api.result",
     "MCVObjective": "mcvopt.api.objective",

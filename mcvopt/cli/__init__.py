@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from mcvopt.cli import data, tuning
+from mcvopt.cli import data, pcs, tuning
 from mcvopt.errors import MCVError
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ for command in (
     tuning.tune,
     tuning.best,
     tuning.denoise,
+    pcs.pcs,
     data.inspect,
     data.simulate,
 ):
