@@ -12,6 +12,7 @@ _HOMES = {
     "pcs": "mcvopt.api.pcs",
     "PCsResult": "mcvopt.api.pcs",
     "load_result": "mcvopt.api.result",
+    "write_report": "mcvopt.api.report",
     "Result": "mcvopt.api.result",
     "MCVObjective": "mcvopt.api.objective",
     "PairedPruner": "mcvopt.search.pruner",
@@ -26,6 +27,8 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return import_module("importlib.metadata").version("mcvopt")
+    if name == "plot":
+        return import_module("mcvopt.plot")
     if name not in _HOMES:
         raise AttributeError(f"module 'mcvopt' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)

@@ -2,15 +2,16 @@
 
 import json
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mcvopt.api.inputs import describe_counts, modelled_part
-from mcvopt.api.result import Result, load_result
+from mcvopt.api.result import Result, as_result
 from mcvopt.denoised import Denoised
 from mcvopt.errors import InputError
-from mcvopt.io import Dataset, as_dataset, check_slot, dense_layers, store_denoised
+from mcvopt.io import Dataset, as_dataset, check_slot, dense_layers, read_dataset, store_denoised
 from mcvopt.search.attributes import FORMAT_VERSION
 from mcvopt.search.config import Config
 from mcvopt.search.methods import stored_finalist
@@ -54,31 +55,50 @@ def denoise(
     Float32 expected counts at each cell's full depth, if `out` is True or `adata` is not an
     AnnData. Otherwise None, and the settings are in ``uns["mcvopt"]["params"]``.
     """
-    result = result if isinstance(result, Result) else load_result(result)
-    reading, is_anndata = result.run.data["reading"], hasattr(adata, "layers")
-    if is_anndata:
-        if use is None and reading.get("layer", "") in adata.layers:
-            use = f"layers.{reading['layer']}"
-        mask = f"var.{reading['mask']}" if mask is None and "mask" in reading else mask
-        batch = reading.get("batch") if batch is None else batch
-    returns = out is True or not is_anndata
+    result = as_result(result)
+    use = _tuned_layer(adata, result) if use is None else use
+    returns = out is True or not hasattr(adata, "layers")
     if not returns:
         check_slot(adata, out, use=use)
     elif sd:
         raise InputError("`sd` is written as a second layer: pass an AnnData, without out=True.")
-    dataset = as_dataset(
-        adata,
-        use=use,
-        mask=result.arguments.get("mask") if mask is None else mask,
-        batch=result.arguments.get("batch") if batch is None else batch,
-        round_counts=reading.get("round_counts", False),
-        min_counts=reading.get("min_counts", 0),
-    )
+    dataset = dataset_as_tuned(adata, result, use=use, mask=mask, batch=batch)
     denoised = denoise_dataset(dataset, result, Config(device=device), method=method, sd=sd)
     if returns:
         n_cells, n_genes = dataset.counts.shape
         return dense_layers(denoised, n_cells, np.arange(n_genes))[LAYER]
     return store_denoised(adata, denoised, out=out, use=use)
+
+
+def dataset_as_tuned(
+    adata: Any, result: Result, *, use: Any = None, mask: Any = None, batch: Any = None
+) -> Dataset:
+    """Counts in memory, taken as the run took them except where an argument says otherwise."""
+    reading = result.run.data["reading"]
+    if hasattr(adata, "layers"):
+        mask = f"var.{reading['mask']}" if mask is None and "mask" in reading else mask
+        batch = reading.get("batch") if batch is None else batch
+    return as_dataset(
+        adata,
+        use=_tuned_layer(adata, result) if use is None else use,
+        mask=result.arguments.get("mask") if mask is None else mask,
+        batch=result.arguments.get("batch") if batch is None else batch,
+        round_counts=reading.get("round_counts", False),
+        min_counts=reading.get("min_counts", 0),
+    )
+
+
+def _tuned_layer(adata: Any, result: Result) -> str | None:
+    layer = result.run.data["reading"].get("layer", "")
+    return f"layers.{layer}" if layer in getattr(adata, "layers", ()) else None
+
+
+def read_as_tuned(path: Path, result: Result, **given: str | None) -> Dataset:
+    """Counts from a file, read as the run read them except for the options `given`."""
+    reading = dict(result.run.data["reading"])
+    if path.suffix != Path(result.run.data["name"]).suffix != "":  # the counts in another format
+        reading = {k: v for k, v in reading.items() if k not in ("layer", "cells_in", "genome")}
+    return read_dataset(path, **reading | {k: v for k, v in given.items() if v})
 
 
 def denoise_dataset(

@@ -1,12 +1,16 @@
 """The result that users hold."""
 
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mcvopt.api.inputs import quiet_optuna
 from mcvopt.report.summary import summary_of, warnings_of
+from mcvopt.report.trial_table import trial_rows, trials_csv
 from mcvopt.search.result import RunResult, read_result
 from mcvopt.search.storage import Location, open_storage
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -47,8 +51,28 @@ class Result(RunResult):
             "versions": self.versions,
         }
 
+    def trials_dataframe(self) -> DataFrame:
+        """A row for each finished trial of every search, with its gain and its parameters."""
+        from pandas import DataFrame
+
+        return DataFrame(trial_rows(self))
+
+    def trials_csv(self) -> str:
+        """The same rows as CSV text that is safe to open in a spreadsheet."""
+        return trials_csv(self)
+
     def __repr__(self) -> str:
         return summary_of(self)
+
+    def _repr_html_(self) -> str:
+        from mcvopt.report.page import notebook_html
+
+        return notebook_html(self)
+
+
+def as_result(result: Result | Location) -> Result:
+    """A result as it is, or the one in a database."""
+    return result if isinstance(result, Result) else load_result(result)
 
 
 def load_result(storage: Location, *, name: str | None = None) -> Result:

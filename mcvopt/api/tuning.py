@@ -20,7 +20,7 @@ from mcvopt.denoisers.base import Denoiser
 from mcvopt.denoisers.registry import BUILT_IN, DEFAULT_METHODS
 from mcvopt.errors import InputError
 from mcvopt.io import Dataset, as_dataset, check_suitable
-from mcvopt.report.progress import observer_for
+from mcvopt.report.live import observer_for
 from mcvopt.search.config import Config, load_config
 from mcvopt.search.methods import find_denoiser
 from mcvopt.search.problem import Problem
@@ -29,7 +29,7 @@ from mcvopt.search.runs import Run, stamps_by_run
 from mcvopt.search.space import SearchSpace
 from mcvopt.search.storage import Location, open_storage
 from mcvopt.search.tuning import tune_run
-from mcvopt.search.workers import ThisProcess
+from mcvopt.search.workers import check_workers, open_workers
 
 
 def tune(
@@ -45,6 +45,7 @@ def tune(
     round_counts: bool = False,
     min_counts: int = 0,
     allow_reads: bool = False,
+    client: Any = None,
     quiet: bool = False,
     **settings: Any,
 ) -> Result:
@@ -69,6 +70,9 @@ def tune(
     round_counts, min_counts, allow_reads
         Round fractional counts; model only cells this deep; go on although the counts look like
         reads rather than UMIs.
+    client
+        A ``distributed.Client`` whose workers run the trials. The setting ``workers`` starts a
+        local cluster instead, and ``scheduler`` joins one by its address.
     quiet
         Show no progress.
     **settings
@@ -92,7 +96,9 @@ def tune(
     dataset = as_dataset(adata, use=use, mask=mask, batch=batch, **options)
     check_suitable(dataset, allow_reads=allow_reads)
     reading = slot_names(use=use, mask=mask, batch=batch) | options
-    result = tune_dataset(dataset, storage, loaded, reading=reading, own=own, quiet=quiet)
+    result = tune_dataset(
+        dataset, storage, loaded, reading=reading, own=own, quiet=quiet, client=client
+    )
     result.arguments.update(mask=dataset.gene_mask, batch=dataset.batches)
     return result
 
@@ -105,8 +111,10 @@ def tune_dataset(
     reading: Mapping[str, Any],
     own: Mapping[str, Denoiser],
     quiet: bool,
+    client: Any = None,
 ) -> Result:
     """`tune` for counts that have been read and checked. All is validated before storage opens."""
+    check_workers(config, client)
     modelled = modelled_part(dataset)
     problem = Problem(modelled, config.protocol, device=config.device)
     spaces = _spaces(problem, config, own)
@@ -118,8 +126,11 @@ def tune_dataset(
         run: Run = describe_run(config.name, dataset, problem, reading)
         if stamp:
             run.check(stamp, "Use the earlier counts and settings, or another --name or --db.")
-        with observer_for(run, quiet=quiet) as observer:
-            tune_run(storage, run, spaces, config, ThisProcess(problem), observer)
+        with (
+            open_workers(problem, config, client) as workers,
+            observer_for(storage, run, quiet=quiet) as observer,
+        ):
+            tune_run(storage, run, spaces, config, workers, observer)
         return Result.of(read_result(storage, config.name), denoisers=own)
 
 

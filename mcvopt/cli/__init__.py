@@ -1,11 +1,11 @@
 """The command line. Each command imports what it needs when it runs, so that --help is instant."""
 
-import signal
 import sys
 
 import typer
 
-from mcvopt.cli import data, pcs, tuning
+from mcvopt.cli import data, pcs, tuning, viewing
+from mcvopt.cli.interrupts import interruptible
 from mcvopt.errors import MCVError
 
 app = typer.Typer(
@@ -21,6 +21,8 @@ for command in (
     tuning.best,
     tuning.denoise,
     pcs.pcs,
+    viewing.report,
+    viewing.dashboard,
     data.inspect,
     data.simulate,
 ):
@@ -29,8 +31,8 @@ for command in (
 
 def main() -> None:
     """Run a command; a user's error is one message on stderr."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as after Ctrl-C
     try:
-        app(prog_name="mcvopt")
+        with interruptible():
+            app(prog_name="mcvopt")
     except MCVError as error:
         sys.exit(f"Error: {error}")

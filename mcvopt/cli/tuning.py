@@ -53,6 +53,7 @@ def tune(
     from mcvopt import io
     from mcvopt.api.denoising import denoise_dataset
     from mcvopt.api.tuning import tune_dataset
+    from mcvopt.report.progress import output_progress
     from mcvopt.search.config import load_config
 
     settings = load_config(
@@ -102,17 +103,28 @@ def tune(
         raise
     print(result, flush=True)
     if settings.out is not None:
-        denoised = denoise_dataset(dataset, result, settings, method=None, sd=sd)
-        io.write_denoised(dataset, denoised, settings.out, genes=written)
+        with output_progress(result.winner, quiet=quiet) as followed:
+            denoised = denoise_dataset(dataset, result, settings, method=None, sd=sd)
+            io.write_denoised(dataset, followed(denoised), settings.out, genes=written)
         print(f"\nWrote {settings.out}.")
 
 
-def best(db: o.Database, name: o.RunName = None, as_json: o.Json = False) -> None:
+def best(
+    db: o.Database,
+    name: o.RunName = None,
+    as_json: o.Json = False,
+    as_csv: Annotated[bool, Option("--csv", help="Print every trial as CSV.")] = False,
+) -> None:
     """Show a run's winner and each method's best parameters."""
     from mcvopt.api.result import load_result
 
+    if as_json and as_csv:
+        raise InputError("--json and --csv are two forms of the output. Give one of them.")
     result = load_result(db, name=name)
-    print(json.dumps(result.to_dict(), indent=2) if as_json else result)
+    if as_csv:
+        print(result.trials_csv(), end="")
+    else:
+        print(json.dumps(result.to_dict(), indent=2) if as_json else result)
 
 
 def denoise(
@@ -131,28 +143,23 @@ def denoise(
     mask: o.Mask = None,
     cells_in: o.CellsIn = None,
     genome: o.Genome = None,
+    quiet: o.Quiet = False,
 ) -> None:
     """Refit a run's winner on all molecules and write it. INPUT is read as `tune` read it."""
     from mcvopt import io
-    from mcvopt.api.denoising import denoise_dataset
+    from mcvopt.api.denoising import denoise_dataset, read_as_tuned
     from mcvopt.api.result import load_result
+    from mcvopt.report.progress import output_progress
     from mcvopt.search.config import load_config
 
     settings = load_config(config, memory=memory, device=device)
     result = load_result(db, name=name)
-    reading = dict(result.run.data["reading"])
-    if path.suffix != Path(result.run.data["name"]).suffix != "":  # the counts in another format
-        reading = {k: v for k, v in reading.items() if k not in ("layer", "cells_in", "genome")}
-    given: dict[str, Any] = {
-        "layer": layer,
-        "batch": batch,
-        "mask": mask,
-        "cells_in": cells_in,
-        "genome": genome,
-    }
-    dataset = io.read_dataset(path, **reading | {k: v for k, v in given.items() if v})
+    dataset = read_as_tuned(
+        path, result, layer=layer, batch=batch, mask=mask, cells_in=cells_in, genome=genome
+    )
     written = io.resolve_genes(dataset, genes)
     io.check_output(out, dataset, genes=written, n_layers=1 + sd)
-    denoised = denoise_dataset(dataset, result, settings, method=method, sd=sd)
-    io.write_denoised(dataset, denoised, out, genes=written)
+    with output_progress(method or result.winner, quiet=quiet) as followed:
+        denoised = denoise_dataset(dataset, result, settings, method=method, sd=sd)
+        io.write_denoised(dataset, followed(denoised), out, genes=written)
     print(f"Wrote {out}, denoised by {denoised.settings['method']}.")

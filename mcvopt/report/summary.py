@@ -6,10 +6,22 @@ from collections.abc import Mapping
 from typing import Any
 
 from mcvopt.search.result import RunResult
+from mcvopt.search.runs import Run
 from mcvopt.search.verdict import NULL_METHOD
 
 _WIDTH = 100
 _NOTABLE_DUPLICATION = 0.01
+_IN_PLAIN_WORDS = {
+    "mean": "No structure: every cell gets the average profile, at its own depth.",
+    "raw": "No denoising: the counts themselves.",
+    "pca": "Rebuilds the counts from their first principal components.",
+    "diffusion": "Averages each cell with its nearest neighbours, in one or more steps.",
+    "magic": "MAGIC: averages each cell with its neighbours, the nearer ones counting for more.",
+    "autoencoder": "A neural network that rebuilds each cell from a short summary of it.",
+    "ebmf": "Empirical Bayes matrix factorisation: gene programmes, each shrunk by its evidence.",
+    "scvi": "scVI: a neural network with a probabilistic model of the counts.",
+    "blend": "A weighted mix of the other tuned methods, pulled towards each cell's own counts.",
+}
 
 
 def answer_of(result: RunResult) -> str:
@@ -27,9 +39,9 @@ def answer_of(result: RunResult) -> str:
     )
 
 
-def gain_unit(result: RunResult) -> str:
-    """What a gain measures under the run's loss."""
-    unit = "thousandths of squared error" if result.protocol.loss == "mse" else "millinats"
+def gain_unit(loss: str) -> str:
+    """What a gain measures under a loss."""
+    unit = "thousandths of squared error" if loss == "mse" else "millinats"
     return f"{unit} per held-out molecule"
 
 
@@ -73,26 +85,36 @@ def warnings_of(result: RunResult) -> list[str]:
 def describe_params(params: Mapping[str, Any]) -> str:
     """``name=value`` pairs; for a method built from others, their names."""
     return ", ".join(
-        name
-        if isinstance(value, Mapping)
-        else f"{name}={value:{'.3g' * isinstance(value, float)}}"
-        if value is not None
-        else f"{name}=None"
+        name if isinstance(value, Mapping) else f"{name}={describe_value(value)}"
         for name, value in params.items()
+    )
+
+
+def describe_value(value: object) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else str(value)
+
+
+def describe_method(name: str) -> str:
+    """What a built-in method does, in a sentence; empty for any other."""
+    return _IN_PLAIN_WORDS.get(name, "")
+
+
+def describe_data(run: Run) -> str:
+    """The counts, and how they are scored."""
+    data, loss, n_splits = run.data, run.identity["loss"], run.identity["splits"]
+    return (
+        f"{data['name']}: {data['cells']:,} cells × {data['genes']:,} genes "
+        f"({data['modelled_genes']:,} modelled); {loss} loss, "
+        f"{n_splits} split{'s' * (n_splits > 1)}."
     )
 
 
 def summary_of(result: RunResult) -> str:
     """The answer, the methods compared, their parameters, checks and warnings, as plain text."""
-    data, protocol = result.run.data, result.protocol
-    paragraphs = [
-        f"{data['name']}: {data['cells']:,} cells × {data['genes']:,} genes "
-        f"({data['modelled_genes']:,} modelled); {protocol.loss} loss, {protocol.splits} split(s).",
-        answer_of(result),
-    ]
+    paragraphs = [describe_data(result.run), answer_of(result)]
     legend = (
-        f"Gain: the improvement on the gene means, in {gain_unit(result)}; higher is better. "
-        '"default" and "tuned" are from the search, "final" from new splits.'
+        f"Gain: the improvement on the gene means, in {gain_unit(result.protocol.loss)}; "
+        'higher is better. "default" and "tuned" are from the search, "final" from new splits.'
     )
     settings = [
         f"{name}: {describe_params({**method.params, 'shrinkage': method.shrinkage})}"
@@ -136,12 +158,17 @@ def _wrap(paragraphs: list[str], indent: str = "  ") -> str:
     return "\n".join(textwrap.fill(text, _WIDTH, subsequent_indent=indent) for text in paragraphs)
 
 
-def _table(result: RunResult) -> str:
+def comparison_rows(result: RunResult) -> list[tuple[str, ...]]:
+    """The table of methods as text, headings first."""
+
     def number(value: float | None, error: float | None = None) -> str:
         text = "" if value is None else f"{value:z.1f}"
         return text if error is None else f"{text} ± {error:.1f}"
 
-    rows = [("method", "trials", "default", "tuned", "final", "behind the best", "")]
+    leader = "winner" if result.selected else "best so far"
+    rows: list[tuple[str, ...]] = [
+        ("method", "trials", "default", "tuned", "final", "behind the best", "")
+    ]
     for name, method in result.methods.items():
         rows.append(
             (
@@ -151,9 +178,14 @@ def _table(result: RunResult) -> str:
                 number(method.search_gain),
                 number(method.gain, method.gain_se) if result.selected else "",
                 number(method.behind, method.behind_se) if method.behind else "",
-                "winner" if name == result.winner else "tie" * (name in result.ties),
+                leader if name == result.winner else "tie" * (name in result.ties),
             )
         )
+    return rows
+
+
+def _table(result: RunResult) -> str:
+    rows = comparison_rows(result)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(
         "  ".join(

@@ -10,10 +10,12 @@ FORMAT_VERSION = 1
 FORMAT = "mcvopt:format"
 RUN = "mcvopt:run"  # name, method (null for a selection), identity, data, versions, finalists
 INDUCED = "mcvopt:induced"  # on a finished selection: what the winner does to independent genes
+RESCORED = "mcvopt:rescored"  # [parameters, path] of each job that led back to a stored trial
 
 # On trials. Beside these stand the plain numbers gain, gain_se, shrinkage, splits and seconds.
 GROUPS = "mcvopt:groups"  # packed: a row a split (a row a quantity, in a selection) × groups
 CURVE = "mcvopt:curve"  # packed: path values, losses and gains, as three rows
+PATH = "mcvopt:path"  # name, and ties: the values within one paired error of the curve's lowest
 DETAILS = "mcvopt:details"  # in a selection: gain by expression, depth and batch; diagnostics
 DEFAULT = "default"  # the published setting, or the nearest to it in the searched space
 STOPPED = "stopped_early"  # the value is an estimate from the first splits

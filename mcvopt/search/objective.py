@@ -12,7 +12,7 @@ from optuna.trial import TrialState
 
 from mcvopt.denoisers.base import Denoiser, Params
 from mcvopt.errors import DenoiserError
-from mcvopt.search.attributes import CURVE, ERROR, GROUPS, STOPPED, pack
+from mcvopt.search.attributes import CURVE, ERROR, GROUPS, PATH, STOPPED, pack
 from mcvopt.search.evaluation import Step, evaluate, per_molecule
 from mcvopt.search.problem import Problem
 from mcvopt.search.pruner import best_trial, paired_differences
@@ -81,6 +81,8 @@ def score_trial(
         return math.nan
     attributes = outcome.attributes(path) | {"seconds": round(time.perf_counter() - started, 3)}
     attributes["shrinkage"] = problem.shrinkages[outcome.shrinkage]
+    if path:
+        attributes[PATH] = {"name": denoiser.path, "ties": outcome.ties(path)}
     if denoiser.iterative and not stopped:
         attributes[GROUPS] = pack(outcome.groups)
     for key, value in attributes.items():
@@ -112,6 +114,13 @@ class _Outcome:
         self.groups = np.array(
             [s.loss[self.point, self.shrinkage] / s.entries.mean() for s in step.splits]
         )
+
+    def ties(self, path: Sequence[int]) -> list[int]:
+        """The path's values whose loss is within one paired standard error of the lowest."""
+        groups = self.total.loss[np.arange(len(path)), self.losses.argmin(axis=1)]
+        lowest = groups[self.losses.min(axis=1).argmin()]
+        behind = (per_molecule(point - lowest, self.total.molecules) for point in groups)
+        return [int(value) for value, (gap, se) in zip(path, behind, strict=True) if gap <= se]
 
     def attributes(self, path: Sequence[int]) -> dict[str, Any]:
         gains, molecules = self.total.gain, self.total.molecules

@@ -13,6 +13,7 @@ from mcvopt.errors import StorageError
 from mcvopt.search.attributes import FORMAT, FORMAT_VERSION, RUN
 
 _FINGERPRINTED = ("counts", "modelled cells", "modelled genes", "batches")
+_INERT_BRACKETS = str.maketrans("<>", "\N{FULLWIDTH LESS-THAN SIGN}\N{FULLWIDTH GREATER-THAN SIGN}")
 
 
 @dataclass(frozen=True)
@@ -74,8 +75,12 @@ class Run:
     def study(self, storage: BaseStorage, title: str) -> optuna.Study:
         """Load or create the study of this run that has a given title."""
         return optuna.create_study(
-            storage=storage, study_name=f"{self.name}: {title}", load_if_exists=True
+            storage=storage, study_name=self.study_name(title), load_if_exists=True
         )
+
+    def study_name(self, title: str) -> str:
+        """The dashboard puts this in plotly's legends, which would obey tags such as <a href>."""
+        return f"{self.name}: {title}".translate(_INERT_BRACKETS)
 
 
 def _shape(data: Mapping[str, Any]) -> str:

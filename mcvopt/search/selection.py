@@ -44,7 +44,7 @@ def select(
     for name in [name for name in reusable if name not in done]:
         store(name, reusable[name])
     waiting = [finalist for name, finalist in by_name.items() if name not in done]
-    for finalist in waiting:
+    for finalist in waiting if workers.n_slots == 1 else reversed(waiting):  # the slowest are last
         workers.submit(finalist)
     for _ in waiting:
         finalist, trial = workers.next_finished()
@@ -53,7 +53,8 @@ def select(
     winner = decide(trials).winner
     if study.user_attrs.get(INDUCED, {}).get("method") != winner:
         workers.submit(InducedCorrelation(by_name[winner], trials[winner].user_attrs["shrinkage"]))
-        study.set_user_attr(INDUCED, {"method": winner, **workers.next_finished()[1]})
+        if induced := workers.next_finished()[1]:
+            study.set_user_attr(INDUCED, {"method": winner, **induced})
     observer.selection_finished(study)
 
 
@@ -82,7 +83,7 @@ def _study_for(
     if earlier and earlier[latest := list(earlier)[-1]]["finalists"] == entries:
         return optuna.load_study(study_name=latest, storage=storage), reusable
     number = len(earlier) + 1
-    while f"{run.name}: selection {number}" in earlier:  # the dashboard can delete studies
+    while run.study_name(f"selection {number}") in earlier:  # the dashboard can delete studies
         number += 1
     study = run.study(storage, f"selection {number}")
     run.stamp(study, method=None, finalists=entries)
