@@ -15,3 +15,10 @@ class StorageError(MCVError):
 
 class DenoiserError(MCVError):
     """A denoiser that raised, or returned something other than expected counts."""
+
+
+def is_interrupt(error: BaseException | None) -> bool:
+    """Whether an error is Ctrl-C, or arose from it: compiled code turns it into other errors."""
+    while error is not None and not isinstance(error, KeyboardInterrupt):
+        error = error.__context__
+    return error is not None

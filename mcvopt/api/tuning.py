@@ -22,7 +22,7 @@ from mcvopt.errors import InputError
 from mcvopt.io import Dataset, as_dataset, check_suitable
 from mcvopt.report.live import observer_for
 from mcvopt.search.config import Config, load_config
-from mcvopt.search.methods import find_denoiser
+from mcvopt.search.methods import Method, find_denoiser, resolve_methods
 from mcvopt.search.problem import Problem
 from mcvopt.search.result import read_result
 from mcvopt.search.runs import Run, stamps_by_run
@@ -36,7 +36,7 @@ def tune(
     adata: Any,
     *,
     storage: Location = None,
-    methods: str | Sequence[str | Denoiser] | None = None,
+    methods: Method | Sequence[Method] | None = None,
     use: Any = None,
     mask: Any = None,
     batch: Any = None,
@@ -59,7 +59,8 @@ def tune(
         A path, a database URL or an Optuna storage. The same call again resumes from it. By
         default nothing is kept.
     methods
-        Names of methods, or denoisers of your own.
+        Names of methods, or your own: what `mcvopt.as_denoiser` returns, or a plain function,
+        whose space is then ``space={"its_name": {...}}``.
     use, mask, batch
         The layer that holds the counts, the genes to model and each cell's batch, as accessors
         (``A.layers["counts"]``), their strings (``"layers.counts"``) or, for the last two, arrays.
@@ -78,10 +79,6 @@ def tune(
     **settings
         Any key of a configuration, such as ``trials``, ``loss``, ``timeout`` or ``space``.
     """
-    own = {}
-    if methods is not None and not isinstance(methods, str):
-        own = {method.name: method for method in methods if isinstance(method, Denoiser)}
-        methods = [method.name if isinstance(method, Denoiser) else method for method in methods]
     if rng is not None:
         settings["seed"] = resolve_seed(rng)
     if misplaced := {"db", "out", "layer"} & settings.keys():
@@ -89,7 +86,8 @@ def tune(
             f"`{misplaced.pop()}` is the command line's. In Python, `storage` names the database, "
             "`use` the layer, and mcvopt.denoise writes the output."
         )
-    loaded = load_config(config, methods=methods, **settings)
+    names, own = resolve_methods(methods, load_config(config, **settings))
+    loaded = load_config(config, methods=names, **settings)
     if use is None and loaded.layer:
         use = f"layers.{loaded.layer}"
     options: dict[str, Any] = {"round_counts": round_counts, "min_counts": min_counts}

@@ -11,6 +11,7 @@ FORMAT = "mcvopt:format"
 RUN = "mcvopt:run"  # name, method (null for a selection), identity, data, versions, finalists
 INDUCED = "mcvopt:induced"  # on a finished selection: what the winner does to independent genes
 RESCORED = "mcvopt:rescored"  # [parameters, path] of each job that led back to a stored trial
+OUTSIDE = "outside"  # in a finalist's origin: a tool that `mcvopt score` entered
 
 # On trials. Beside these stand the plain numbers gain, gain_se, shrinkage, splits and seconds.
 GROUPS = "mcvopt:groups"  # packed: a row a split (a row a quantity, in a selection) × groups

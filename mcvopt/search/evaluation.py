@@ -49,7 +49,7 @@ def evaluate(
             yield Step(epochs, (*done, *map(score_split, range(1, problem.n_splits))))
         return
     for index in range(problem.n_splits):
-        key = denoiser, tuple(sorted(params.items())), tuple(path), index
+        key = denoiser.name, tuple(sorted(params.items())), tuple(path), index
         done += (problem.cache.get(key, lambda: score_split(index)),)  # noqa: B023
         yield Step(index + 1, done)
 

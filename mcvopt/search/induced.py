@@ -51,6 +51,9 @@ class InducedCorrelation:
             "variation": after[1],
         }
 
+    def failed(self, reason: str) -> dict[str, float]:
+        return {}
+
 
 def _describe(relative: np.ndarray) -> tuple[float, float]:
     centred = relative - relative.mean(axis=0, dtype=float)

@@ -1,12 +1,12 @@
 """The search of one method: which point comes next, and when to stop.
 
-Each decision depends only on the seed and the finished trials, and a trial is stored in one commit
+Each decision depends only on the seed and the finished jobs, and a job is stored in one commit
 once it has finished. A killed search therefore leaves nothing to clean up, and resumes exactly.
 """
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,7 @@ import optuna
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from mcvopt.denoisers.base import Params
-from mcvopt.search.attributes import CURVE, DEFAULT, ERROR, unpack
+from mcvopt.search.attributes import CURVE, DEFAULT, ERROR, RESCORED, unpack
 from mcvopt.search.config import Config
 from mcvopt.search.objective import score_trial
 from mcvopt.search.problem import Problem
@@ -83,6 +83,15 @@ def _best_on_path(trial: FrozenTrial) -> int:
     return int(values[losses.argmin()])
 
 
+def _since_last_start(stored: list[FrozenTrial]) -> list[FrozenTrial]:
+    """A search in which nothing has worked starts again, since its function may be repaired."""
+    failures = list(itertools.takewhile(lambda trial: trial.state == TrialState.FAIL, stored))
+    if len(failures) == len(stored):
+        return []
+    starts = [i for i in range(len(failures) + 1) if stored[i].params == stored[0].params]
+    return stored[starts[-1] :]
+
+
 class MethodSearch:
     """Proposes one method's trials, and stores them in its study.
 
@@ -104,10 +113,15 @@ class MethodSearch:
         self._improved_at = 0
         self._paths_scored: dict[tuple[Any, ...], set[int]] = {}
         stored = [trial for trial in study.get_trials(deepcopy=False) if trial.state.is_finished()]
-        if all(trial.state == TrialState.FAIL for trial in stored):
-            stored = []  # nothing worked last time; the user has probably repaired the function
-        for trial in stored:
+        for trial in _since_last_start(stored):
             self._note(trial)
+        self._rescored = study.user_attrs.get(RESCORED, [])
+        for params, path in self._rescored:
+            self._note_path(params, path)
+
+    @property
+    def n_running(self) -> int:
+        return len(self._running)
 
     def propose(self) -> TrialJob | None:
         """The next job, or None if there is none until a running one finishes, or at all."""
@@ -121,7 +135,7 @@ class MethodSearch:
         params = self._next_point()
         if params is None:
             return None
-        self._running.append(TrialJob(self.space, params, tuple(self.trials), self.config.pruner))
+        self._running.append(TrialJob(self.space, params, self._rivals(), self.config.pruner))
         return self._running[-1]
 
     def record(self, job: TrialJob, trial: FrozenTrial) -> None:
@@ -131,7 +145,18 @@ class MethodSearch:
             self.study.add_trial(trial)
             self._note(trial)
         else:
-            self._paths_scored.setdefault(self._key(job.params), set()).update(job.space.path)
+            self._rescored = [*self._rescored, [job.params, job.space.path]]
+            self.study.set_user_attr(RESCORED, self._rescored)
+            self._note_path(job.params, job.space.path)
+
+    def _rivals(self) -> tuple[FrozenTrial, ...]:
+        """The trials that the pruner looks at. Copying thousands into each job would be slow."""
+        if self.space.denoiser.iterative or self.config.pruner == "hyperband":
+            return tuple(self.trials)
+        return tuple(filter(None, [best_trial(self.trials)]))
+
+    def _note_path(self, params: Params, path: Iterable[int]) -> None:
+        self._paths_scored.setdefault(self._key(params), set()).update(path)
 
     def _note(self, trial: FrozenTrial) -> None:
         self.trials.append(trial)
@@ -139,7 +164,7 @@ class MethodSearch:
         if CURVE in trial.user_attrs:  # the default's trial is not at its path's best point
             on_best = name and trial.params[name] == _best_on_path(trial)
             scored = set(unpack(trial.user_attrs[CURVE])[0]) if on_best else set()
-        self._paths_scored.setdefault(self._key(trial.params), set()).update(scored)
+        self._note_path(trial.params, scored)
         if not self.space.holds(trial.params):
             return
         earlier, self.best = self.best, best_trial(filter(None, (self.best, trial)))

@@ -1,14 +1,15 @@
 """The selection study: each method's best point and the baselines, on new shared splits."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from copy import copy
+from typing import Any, NamedTuple
 
 import optuna
 from optuna.distributions import CategoricalDistribution
 from optuna.storages import BaseStorage
 from optuna.trial import FrozenTrial, TrialState
 
-from mcvopt.search.attributes import INDUCED
+from mcvopt.search.attributes import INDUCED, OUTSIDE
 from mcvopt.search.finalists import Finalist
 from mcvopt.search.induced import InducedCorrelation
 from mcvopt.search.observer import Observer
@@ -17,20 +18,38 @@ from mcvopt.search.verdict import decide
 from mcvopt.search.workers import Workers
 
 
+class Scored(NamedTuple):
+    """A finalist that needs no fit: its entry in a selection's stamp, and its trial."""
+
+    entry: dict[str, Any]
+    trial: FrozenTrial
+
+
 def select(
     storage: BaseStorage,
     run: Run,
     finalists: Sequence[Finalist],
     workers: Workers,
     observer: Observer,
+    scored: Mapping[str, Scored] | None = None,
 ) -> None:
-    """Score the finalists that the run's latest selection lacks, and check the winner."""
+    """Score the finalists that the run's latest selection lacks, and check the winner.
+
+    Those already `scored` join them, as do the outside tools of every earlier selection.
+    """
     by_name = {finalist.denoiser.name: finalist for finalist in finalists}
-    entries = {
-        name: {"params": dict(finalist.params), "function": finalist.denoiser.reference}
-        for name, finalist in by_name.items()
+    earlier = _selections(storage, run)
+    history = [pair for study in earlier for pair in standing_finalists(study).items()]
+    kept = {name: old for name, old in history if OUTSIDE in old.entry["origin"]}
+    kept |= scored or {}
+    entries = {name: old.entry for name, old in kept.items()}
+    entries |= {name: _entry(finalist) for name, finalist in by_name.items()}
+    reusable = {
+        name: copy(old.trial)
+        for name, old in (*history, *kept.items())
+        if old.entry == entries.get(name)
     }
-    study, reusable = _study_for(storage, run, entries)
+    study = _study_for(storage, run, entries, earlier)
     choices = CategoricalDistribution(sorted(entries))
     done = set(scored_finalists(study))
 
@@ -38,9 +57,9 @@ def select(
         trial.params, trial.distributions = {"method": name}, {"method": choices}
         study.add_trial(trial)
         done.add(name)
-        observer.selecting(study, len(done), len(finalists))
+        observer.selecting(study, len(done), len(entries))
 
-    observer.selecting(study, len(done), len(finalists))
+    observer.selecting(study, len(done), len(entries))
     for name in [name for name in reusable if name not in done]:
         store(name, reusable[name])
     waiting = [finalist for name, finalist in by_name.items() if name not in done]

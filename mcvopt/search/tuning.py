@@ -55,7 +55,8 @@ def tune_run(
 
 
 def _method_study(storage: BaseStorage, run: Run, denoiser: Denoiser) -> optuna.Study:
-    study = run.study(storage, denoiser.name)
+    revision = denoiser.origin.get("revision")
+    study = run.study(storage, f"{denoiser.name} ({revision})" if revision else denoiser.name)
     run.claim(study, denoiser)
     return study
 
@@ -63,20 +64,30 @@ def _method_study(storage: BaseStorage, run: Run, denoiser: Denoiser) -> optuna.
 def _search(
     searches: Sequence[MethodSearch], workers: Workers, deadline: float, observer: Observer
 ) -> None:
-    """Keep the workers busy, one method after another, each with a fair share of the time left."""
+    """Keep the workers busy, giving each method a fair share of the time left.
+
+    Workers take different methods while there are enough. Each method's stages then stay in one
+    cache, and its sampler knows every earlier result, as in one process.
+    """
     deadlines: dict[str, float] = {}
     owners: dict[int, MethodSearch] = {}
+    exhausted: set[str] = set()
 
     def submit_next() -> bool:
-        for place, search in enumerate(searches):
-            now = time.monotonic()
-            share = (deadline - now) / (len(searches) - place + 1)  # one is for the selection
+        for place, search in sorted(enumerate(searches), key=lambda entry: entry[1].n_running):
+            now, n_left = time.monotonic(), len(searches) - place
+            # One more share is for the selection.
+            share = (deadline - now) * min(workers.n_slots, n_left) / (n_left + 1)
             in_time = now < deadlines.setdefault(search.name, now + share)
             nothing_yet = not owners and all(other.best is None for other in searches)
-            if (in_time or nothing_yet) and (job := search.propose()):
+            if search.name in exhausted or not (in_time or nothing_yet):
+                continue
+            if job := search.propose():
                 owners[id(job)] = search
                 workers.submit(job)
                 return True
+            if not search.n_running:
+                exhausted.add(search.name)
         return False
 
     while True:
