@@ -1,5 +1,6 @@
 """The methods that mcvopt knows by name."""
 
+from mcvopt.denoisers.autoencoder import Autoencoder
 from mcvopt.denoisers.base import Denoiser
 from mcvopt.denoisers.baselines import Mean, Raw
 from mcvopt.denoisers.diffusion import Diffusion
@@ -18,6 +19,7 @@ BUILT_IN: dict[str, Denoiser] = {
         Diffusion(),
         Magic(),
         EBMF(),
+        Autoencoder(),
     )
 }
 

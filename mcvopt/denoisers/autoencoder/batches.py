@@ -1,0 +1,128 @@
+"""Dense batches of cells from the sparse counts, with their molecules dealt afresh each time."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy import sparse
+
+from mcvopt.counts import arrays_of
+from mcvopt.denoisers.base import Input, stage
+from mcvopt.expectation import LOG, SQRT
+from mcvopt.simd import f32, kernel, log1p
+
+# name: (shape, whether counts are divided by the cell's size factor)
+INPUT_SCALES = {
+    "log1p": (LOG, True),
+    "log1p_counts": (LOG, False),
+    "sqrt": (SQRT, False),
+    "sqrt_normalised": (SQRT, True),
+}
+_CELLS_FOR_MOMENTS = 1024
+_LARGEST_TABULATED = 255
+
+
+@dataclass(frozen=True)
+class Columns:
+    """What the network sees: cells × (the most expressed genes, then the sum of any others)."""
+
+    matrix: sparse.csr_array
+    genes: np.ndarray
+    pooled: np.ndarray
+    totals: np.ndarray
+
+
+@stage
+def columns_of(data: Input, n_genes: int) -> Columns:
+    """Keep `n_genes` genes apart, and pool the others."""
+    counts = data.counts
+    ranked = np.argsort(-counts.totals, kind="stable")
+    genes, pooled = ranked[:n_genes], ranked[n_genes:]
+    matrix, totals = counts.matrix[:, genes], counts.totals[genes]
+    if len(pooled):
+        others = counts.depths.astype(np.int64) - matrix.sum(axis=1)
+        matrix = sparse.hstack([matrix, sparse.csc_array(others[:, None], dtype=np.int32)])
+        totals = np.append(totals, counts.totals[pooled].sum())
+    return Columns(matrix.tocsr(), genes, pooled, totals)
+
+
+class Batches:
+    """Makes the network's inputs, which are transformed, centred and scaled, and its targets.
+
+    Attributes
+    ----------
+    sizes
+        Each cell's size factor; all are 1 unless the transform normalises.
+    """
+
+    def __init__(self, data: Input, columns: Columns, transform: str) -> None:
+        self._arrays, self._rng = arrays_of(columns.matrix), np.random.default_rng((data.seed, 1))
+        self._shape, normalises = INPUT_SCALES[transform]
+        depths, self.n_columns = data.counts.depths, len(columns.totals)
+        self.sizes = (depths / np.median(depths) if normalises else np.ones_like(depths)).astype(
+            f32
+        )
+        self._centres, self._scale = np.zeros(self.n_columns, f32), f32(1)
+        sample, _ = self.draw(self._rng.permutation(len(depths))[:_CELLS_FOR_MOMENTS], 0.0)
+        self._centres = sample.mean(axis=0)
+        self._scale = f32(0.5 / max(np.sqrt(sample.var(axis=0).mean()), 1e-3))
+
+    def draw(self, cells: np.ndarray, holdout: float) -> tuple[np.ndarray, np.ndarray]:
+        """Inputs, and the counts to predict from them.
+
+        Each molecule is a target with probability `holdout`, and otherwise an input. At 0 it is
+        both, and no random number is used.
+        """
+        inputs, targets = np.zeros((2, len(cells), self.n_columns), f32)
+        state = self._rng.integers(2**64, dtype=np.uint64) if holdout else np.uint64(0)
+        _deal(*self._arrays, cells, binomial_quantiles(holdout), state, inputs, targets)
+        if not holdout:
+            targets[:] = inputs
+        per_size = 1 / (self.sizes[cells] * f32(1 - holdout))
+        _standardise(inputs, self._shape, per_size, self._centres, self._scale)
+        return inputs, targets
+
+
+@cache
+def binomial_quantiles(probability: float) -> np.ndarray:
+    """A table whose row n, at a random byte, is a draw from Binomial(n, `probability`)."""
+    table, masses = np.zeros((_LARGEST_TABULATED + 1, 256), np.uint8), np.ones(1)
+    for row in table:
+        row[:] = np.searchsorted(np.cumsum(masses), (np.arange(256) + 0.5) / 256)
+        masses = np.convolve(masses, (1 - probability, probability))
+    return table
+
+
+@kernel
+def _deal(
+    indptr: np.ndarray,
+    columns: np.ndarray,
+    molecules: np.ndarray,
+    cells: np.ndarray,
+    quantiles: np.ndarray,
+    state: np.uint64,
+    kept: np.ndarray,
+    held: np.ndarray,
+) -> None:
+    for row in range(len(cells)):
+        for entry in range(indptr[cells[row]], indptr[cells[row] + 1]):
+            left, drawn = molecules[entry], 0
+            while left > 0:
+                # Knuth's linear congruential generator, of which the top byte is the best.
+                state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+                drawn += quantiles[min(left, _LARGEST_TABULATED), state >> np.uint64(56)]
+                left -= _LARGEST_TABULATED
+            kept[row, columns[entry]] = molecules[entry] - drawn
+            held[row, columns[entry]] = drawn
+
+
+@kernel
+def _standardise(
+    values: np.ndarray, shape: int, per_size: np.ndarray, centres: np.ndarray, scale: f32
+) -> None:
+    for row in range(values.shape[0]):
+        factor = per_size[row]
+        for column in range(values.shape[1]):
+            value = values[row, column] * factor
+            value = np.sqrt(value) if shape == SQRT else log1p(value)
+            values[row, column] = (value - centres[column]) * scale
