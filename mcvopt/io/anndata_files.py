@@ -26,6 +26,9 @@ from mcvopt.io.stored_arrays import (
 if TYPE_CHECKING:
     from anndata import AnnData
 
+# The pipeline that anndata itself chooses, as it is the faster.
+ZARR_SETTINGS = {"codec_pipeline.path": "zarr.core.codec_pipeline.FusedCodecPipeline"}
+
 
 @contextmanager
 def open_store(path: Path) -> Iterator[Node]:
@@ -33,7 +36,8 @@ def open_store(path: Path) -> Iterator[Node]:
     if path.is_dir():
         import zarr
 
-        yield zarr.open_group(path, mode="r", use_consolidated=False)
+        with zarr.config.set(ZARR_SETTINGS):
+            yield zarr.open_group(path, mode="r")
     else:
         # Many cluster disks have no locks.
         with h5py.File(path, "r", locking="best-effort") as file:

@@ -11,7 +11,7 @@ import numpy as np
 
 from mcvopt.denoised import Denoised
 from mcvopt.errors import InputError
-from mcvopt.io.anndata_files import read_frame
+from mcvopt.io.anndata_files import ZARR_SETTINGS, read_frame
 from mcvopt.io.hdf5_output import writable_hdf5
 from mcvopt.io.source import Source
 from mcvopt.io.stored_arrays import Node
@@ -137,7 +137,7 @@ def _output_store(path: Path) -> Iterator[tuple[Node, Callable[[], None]]]:
     import zarr
 
     # One write at a time, so that none is still under way when a failure is cleaned up.
-    with zarr.config.set({"async.concurrency": 1}):
+    with zarr.config.set({**ZARR_SETTINGS, "async.concurrency": 1}):
         root = zarr.open_group(path, mode="a", use_consolidated=False)
         yield root, lambda: None
         root.attrs[SIGNATURE] = True

@@ -20,7 +20,7 @@ def expression_features(types: np.ndarray) -> tuple[np.ndarray, str | None]:
     """Mark the genes among features of these types, with a note on the rest if there are any."""
     kinds = Counter(types.tolist())
     if GENE_EXPRESSION in kinds:
-        others = [kind for kind in kinds if kind != GENE_EXPRESSION]
+        others = [kind for kind in kinds if kind not in {GENE_EXPRESSION, "nan", "None"}]
     else:  # Other tools put anything in this column, biotypes included.
         others = [kind for kind in kinds if _OTHER_KIND.search(kind) and "coding" not in kind]
     is_gene = ~np.isin(types, others)

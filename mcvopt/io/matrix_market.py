@@ -212,6 +212,7 @@ def _read_header(path: Path) -> tuple[tuple[int, int], int | None, bool]:
     n_stored = rest[0] if rest else None
     check_size(max(n_rows, n_columns), min(n_rows, n_columns), n_stored)
     check_claim(2 * n_rows * n_columns if n_stored is None else 6 * n_stored, path.stat().st_size)
+    check_claim(60 * max(n_rows, n_columns), path.stat().st_size)  # The memory that names take.
     return (n_rows, n_columns), n_stored, said_rows
 
 

@@ -46,7 +46,10 @@ def read_array(node: Node, dtype: Any = None) -> np.ndarray:
 def read_names(node: Node) -> list[str]:
     """Read a vector of names."""
     check_size(min(node.shape[0], MAX_CELLS + 1), 0, 0)
-    return [text(name) for name in read_array(node).tolist()]
+    names = read_array(node).tolist()
+    if names and isinstance(names[0], bytes):
+        return [name.decode("utf-8", "replace") for name in names]
+    return list(map(str, names))
 
 
 def read_stored_matrix(node: Node, genes: np.ndarray | None = None) -> sparse.csr_array:
@@ -59,12 +62,17 @@ def read_stored_matrix(node: Node, genes: np.ndarray | None = None) -> sparse.cs
         raise InputError(f"Expected a matrix at {node.name}, but found {layout}.")
     if genes is not None and layout.startswith("csr"):
         return _read_columns(node, shape, genes)
-    matrix = read_compressed(node, shape, by_cells=layout.startswith("csr"))
+    matrix = read_compressed(node, shape, by_cells=layout.startswith("csr"), narrow=genes is None)
     return matrix if genes is None else matrix[:, genes]
 
 
-def read_compressed(group: Node, shape: Any, *, by_cells: bool) -> sparse.csr_array:
-    """Read ``data``, ``indices`` and ``indptr`` as a cells × genes matrix."""
+def read_compressed(
+    group: Node, shape: Any, *, by_cells: bool, narrow: bool = True
+) -> sparse.csr_array:
+    """Read ``data``, ``indices`` and ``indptr`` as a cells × genes matrix.
+
+    With `narrow`, 64-bit values come as int32 if that loses nothing, and are never held whole.
+    """
     n_cells, n_genes = map(int, shape)
     n_stored = group["data"].shape[0]
     check_size(n_cells, n_genes, n_stored)
@@ -81,7 +89,7 @@ def read_compressed(group: Node, shape: Any, *, by_cells: bool) -> sparse.csr_ar
     if n_stored and not 0 <= indices.min() <= indices.max() < n_minor:
         raise damaged
     layout = sparse.csr_array if by_cells else sparse.csc_array
-    data = sparse_ready(read_array(group["data"]))
+    data = sparse_ready((_read_narrowed if narrow else read_array)(group["data"]))
     return layout((data, indices, indptr), shape=(n_cells, n_genes)).tocsr()
 
 
@@ -134,6 +142,20 @@ def _compress(block: np.ndarray) -> sparse.csr_array:
     at = np.flatnonzero(flat != 0)
     indptr = np.searchsorted(at, np.arange(n_rows + 1) * n_columns).astype(np.int32)
     return sparse.csr_array((flat[at], (at % n_columns).astype(np.int32), indptr), block.shape)
+
+
+def _read_narrowed(node: Node) -> np.ndarray:
+    if node.dtype.itemsize != 8 or node.dtype.kind not in "iuf":
+        return read_array(node)
+    _check_stored(node)
+    narrowed = np.empty(node.shape, np.int32)
+    for start in range(0, narrowed.size, _BLOCK_ENTRIES):
+        span = slice(start, start + _BLOCK_ENTRIES)
+        with np.errstate(invalid="ignore"):
+            narrowed[span] = values = node[span]
+        if (narrowed[span] != values).any():
+            return read_array(node)
+    return narrowed
 
 
 def _read_columns(group: Node, shape: Any, genes: np.ndarray) -> sparse.csr_array:

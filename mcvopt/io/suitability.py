@@ -7,7 +7,7 @@ from mcvopt.errors import InputError
 from mcvopt.io.dataset import Dataset
 from mcvopt.io.values import cell_depths
 
-_TESTED_NONZEROS = 10_000_000
+_TESTED_NONZEROS = 5_000_000
 
 
 def check_suitable(dataset: Dataset, *, allow_reads: bool = False) -> None:
@@ -85,7 +85,7 @@ def _test_umis(counts: sparse.csr_array, name: str, allow_reads: bool) -> str | 
     share = float(np.median(n_ones[tested] / n_seen[tested]))
     if share >= 0.6:
         return None
-    if n_seen[tested].max() >= 0.2 * n_cells:
+    if np.median(n_seen[tested]) >= 0.2 * n_cells:
         return undecided.format("too few genes are rare")
     evidence = (
         f"in the rarest genes {share:.0%} of the non-zero values are 1, where UMI data has 70% or "

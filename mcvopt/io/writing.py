@@ -138,7 +138,7 @@ def _carried_bytes(dataset: Dataset) -> int:
 
 def _check_target(path: Path, inputs: list[Path]) -> str:
     """Return the suffix of a path that may be written."""
-    suffix = split_suffix(path)[1]
+    stem, suffix = split_suffix(path)
     if suffix not in _BYTES_PER_VALUE:
         raise InputError(
             f"Cannot write {path}: its name must end in {', '.join(_BYTES_PER_VALUE)}."
@@ -159,11 +159,14 @@ def _check_target(path: Path, inputs: list[Path]) -> str:
                 raise InputError(f"The output {target} holds the input. Choose another path.")
     if path.is_dir() and suffix != ".zarr":
         raise InputError(f"Cannot write {path}: it is a folder. Choose another name.")
-    if path.exists() and _holds_other_data(path):
-        raise InputError(
-            f"{path} already holds data that mcvopt did not write, and it will not overwrite "
-            "counts. Choose another name, or remove it first."
-        )
+    # A matrix and its gzipped namesake share their files of names.
+    namesakes = [path.with_name(stem + end) for end in (".mtx", ".mtx.gz") if "mtx" in suffix]
+    for existing in filter(Path.exists, (path, *namesakes)):
+        if _holds_other_data(existing):
+            raise InputError(
+                f"{existing} already holds data that mcvopt did not write, and it will not "
+                "overwrite counts. Choose another name, or remove it first."
+            )
     return suffix
 
 

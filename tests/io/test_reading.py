@@ -12,7 +12,7 @@ import scipy.io
 from scipy import sparse
 
 from mcvopt.errors import InputError
-from mcvopt.io import inspect_file, read_dataset, read_matrix, resolve_genes
+from mcvopt.io import inspect_file, read_dataset, read_matrix, resolve_genes, write_denoised
 
 GENES = "Gene Expression"
 
@@ -207,6 +207,15 @@ def test_impossible_hdf5_contents_are_refused(tmp_path, adata):
     for layer, cause in [(None, "damaged"), ("hollow", "claims 120.0 GB"), ("raw", "limit")]:
         with pytest.raises(InputError, match=cause):
             read_dataset(path, layer=layer)
+
+
+def test_a_loom_keeps_its_layers_in_the_output(tmp_path, frame, counts, denoising):
+    path = write_loom(tmp_path / "a.loom", frame)
+    dataset = read_dataset(path, layer="halved", round_counts=True)
+    write_denoised(dataset, denoising(counts), tmp_path / "out.h5ad")
+    out = anndata.read_h5ad(tmp_path / "out.h5ad")
+    np.testing.assert_array_equal(out.X.toarray(), counts)
+    np.testing.assert_array_equal(out.layers["halved"].toarray(), counts / 2)
 
 
 def test_inspect_describes_unsuitable_counts(tmp_path, frame):

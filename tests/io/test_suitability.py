@@ -64,7 +64,7 @@ def test_impossible_input(data, options, cause):
         notes(data, **options)
 
 
-def test_real_umis_pass_whole_and_cut_to_variable_genes(real_data):
+def test_real_umis_pass_even_cut_to_variable_genes_but_not_amplified(real_data):
     for path in sorted((real_data / "counts").glob("*.h5ad")):
         counts = read_dataset(path).counts
         notes(counts)
@@ -72,3 +72,6 @@ def test_real_umis_pass_whole_and_cut_to_variable_genes(real_data):
         dispersion = (counts.astype(float).power(2).mean(axis=0) - mean**2) / (mean + 1e-9)
         for n_genes in (500, 2000):
             notes(counts[:, np.argsort(-dispersion)[:n_genes]])
+        counts.data = amplified(counts.data)
+        with pytest.raises(InputError, match="read counts"):
+            notes(counts)

@@ -212,3 +212,19 @@ with atomic_path(sys.argv[1]) as staged:
         with pytest.raises(InputError, match="Another process"), atomic_path(path):
             pass
     assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "whole")
+
+
+def test_an_input_that_changed_since_reading_is_refused(tmp_path, adata, counts, denoising):
+    dataset = read_dataset(save(adata, tmp_path / "in.h5ad"))
+    save(adata[::-1].copy(), tmp_path / "in.h5ad")
+    with pytest.raises(InputError, match="changed after it was read"):
+        write_denoised(dataset, denoising(counts), tmp_path / "out.h5ad")
+
+
+def test_keys_with_slashes_survive_renamed(tmp_path, adata, counts, denoising):
+    adata.obs["CD4/CD8"], adata.layers["a/b"] = np.arange(12), counts
+    dataset = read_dataset(save(adata, tmp_path / "in.h5ad", compat="0.14"), layer="a/b")
+    write_denoised(dataset, denoising(counts), tmp_path / "out.h5ad")
+    out = load(tmp_path / "out.h5ad")
+    assert list(out.obs["CD4_CD8"]) == list(range(12))
+    np.testing.assert_array_equal(out.layers["a_b"], counts)
