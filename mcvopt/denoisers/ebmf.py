@@ -59,13 +59,12 @@ class EBMF(Denoiser):
         {"transform": "anscombe", **_MIXTURES},
         _MIXTURES,
     )
-    path = "n_factors"
-    widens = ("n_factors",)
+    path = "n_factors"  # never widened unasked: every later trial would take twice as long
     n_trials = 9
     handles_missing = True
 
     def limits(self, n_cells: int, n_genes: int) -> dict[str, int]:
-        return {"n_factors": min(n_cells, n_genes, 160)}
+        return {"n_factors": min(n_cells, n_genes)}
 
     def conflict(self, params: Params) -> str | None:
         try:
