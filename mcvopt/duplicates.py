@@ -1,42 +1,66 @@
 """Molecules that were counted twice, as when a sequencing error changes a UMI.
 
 A split can put the two copies on opposite sides, and then a cell's own noise predicts its held-out
-molecules. Copies add pairs within an entry in proportion to a gene's molecules, while real
-variation between cells adds them in proportion to the square, so rare genes tell them apart.
+molecules. Copies add the same number of pairs per molecule to every gene. Real variation between
+cells adds more pairs to some genes than to others, and few to rare ones.
 """
 
 import numpy as np
 
-from mcvopt.counts import Counts, arrays_of
-from mcvopt.simd import kernel
+from mcvopt.counts import BLOCK_GENES, Counts
+from mcvopt.prediction import Prediction
+from mcvopt.resources import map_threads, slices
 
 _FEWEST_MOLECULES = 40  # below this a gene's pairs are too few for a median
-_LARGEST_EXCESS = 0.8
+_MOST_GENES = 1536
+_CANDIDATES = np.arange(0, 0.801, 0.002)
 
 
-def excess_pairs(counts: Counts) -> float:
-    """Ordered pairs of copies per molecule: twice the share of molecules that are second copies."""
-    pairs = np.zeros(counts.n_genes)
-    indptr, _, molecules = arrays_of(counts.matrix)
-    _add_pairs(indptr, molecules, pairs)
-    totals, depths = counts.totals, counts.depths
-    by_chance = totals * (totals - 1) * (depths @ (depths - 1)) / depths.sum() ** 2
-    excess = (pairs - by_chance) / totals
-    genes = np.argsort(totals, kind="stable")
-    genes = genes[totals[genes] >= min(_FEWEST_MOLECULES, np.median(totals))]
-    if len(genes) < 6:
+def duplicated_share(counts: Counts, others: Prediction) -> float:
+    """The share of molecules that are a second copy of another.
+
+    `others` must predict each entry without using it; what it explains is not counted as copies.
+    """
+    genes = np.argsort(counts.totals, kind="stable")
+    genes = genes[counts.totals[genes] >= min(_FEWEST_MOLECULES, np.median(counts.totals))]
+    if len(genes) < 9:
         return 0.0
-    # Extend the line through the two rarest thirds down to a gene that is never seen.
-    (x0, y0), (x1, y1) = (
-        (np.median(totals[third]), np.median(excess[third]))
-        for third in np.array_split(genes, 3)[:2]
+    genes = genes[: 2 * len(genes) // 3]
+    genes = genes[:: -(-len(genes) // _MOST_GENES)]
+
+    def count_pairs(part: slice) -> np.ndarray:
+        x, rates = counts.dense(genes[part]), others.block(genes[part])
+        # The second is a lower bound on the sum of squared true rates, whatever the prediction.
+        return np.array([x * (x - 1), rates * (2 * x - rates)]).sum(axis=1, dtype=float)
+
+    pairs, explained = np.hstack(list(map_threads(count_pairs, slices(len(genes), BLOCK_GENES))))
+    totals, depths = counts.totals[genes], counts.depths
+    by_chance = totals * (totals - 1).clip(0) * (depths @ (depths - 1)) / depths.sum() ** 2
+    expected = np.maximum(by_chance, explained)
+    excess = min(
+        _at_no_expression((pairs - expected) / totals, totals),
+        _lower_envelope(pairs, expected, totals),
     )
-    slope = max(y1 - y0, 0) / (x1 - x0) if x1 > 1.5 * x0 else 0
-    return float(np.clip(y0 - slope * x0, 0, _LARGEST_EXCESS))
+    return float(max(excess, 0) / 2)
 
 
-@kernel
-def _add_pairs(indptr: np.ndarray, molecules: np.ndarray, pairs: np.ndarray) -> None:
-    for gene in range(len(pairs)):
-        for entry in range(indptr[gene], indptr[gene + 1]):
-            pairs[gene] += molecules[entry] * (molecules[entry] - 1.0)
+def echo(duplicated: float, train_fraction: float) -> float:
+    """Held-out molecules that copy a training molecule, per training molecule."""
+    return 2 * duplicated * (1 - train_fraction)
+
+
+def _at_no_expression(excess: np.ndarray, totals: np.ndarray) -> float:
+    """Extend the line through the rarer and the commoner genes to a gene that is never seen."""
+    x0, x1 = map(np.median, np.array_split(totals, 2))
+    y0, y1 = map(np.median, np.array_split(excess, 2))
+    return y0 - (max(y1 - y0, 0) * x0 / (x1 - x0) if x1 > 1.5 * x0 else 0)
+
+
+def _lower_envelope(pairs: np.ndarray, expected: np.ndarray, totals: np.ndarray) -> float:
+    """The largest excess that the tenth of genes with the fewest pairs could still have."""
+    excess = _CANDIDATES[:, None]
+    mean = expected + excess * totals + 1e-9
+    dispersion = (expected * (1 + excess) ** 2 + excess * totals + 1e-9) / mean
+    scores = 2 * (np.sqrt(pairs / 2 + 3 / 8) - np.sqrt(mean / 2 + 1 / 8)) / np.sqrt(dispersion)
+    too_large = np.quantile(scores, 0.1, axis=1) < -1.28
+    return _CANDIDATES[too_large.argmax() if too_large.any() else -1]

@@ -43,14 +43,19 @@ def _components(data: Input, scale: str, rank: int) -> Components:
     if scale == "log1p":
         centres = transposed_product(matrix, cell_weights[:, None])[:, 0] / counts.n_cells
     elif scale == "pearson":
-        centres = (counts.totals / transform.sizes.sum()).astype(f32)
-        cell_weights = np.sqrt(transform.sizes).astype(f32)
-        gene_weights = 1 / np.sqrt(centres + _PEARSON_OFFSET + centres**2 / 100)
+        centres, cell_weights, gene_weights = pearson_terms(transform)
     operator = Standardised(matrix, centres, cell_weights, gene_weights)
     scores, loadings = truncated_svd(operator, rank, data.seed)
     scores /= cell_weights[:, None]
     loadings /= gene_weights[:, None]
     return Components(scores, loadings, centres, transform.inverse)
+
+
+def pearson_terms(normalised: Transform) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The centres, cell weights and gene weights that make normalised counts Pearson residuals."""
+    centres = (normalised.counts.totals / normalised.sizes.sum()).astype(f32)
+    gene_weights = 1 / np.sqrt(centres + _PEARSON_OFFSET + centres**2 / 100)
+    return centres, np.sqrt(normalised.sizes).astype(f32), gene_weights
 
 
 @stage

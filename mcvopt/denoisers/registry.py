@@ -3,6 +3,7 @@
 from mcvopt.denoisers.autoencoder import Autoencoder
 from mcvopt.denoisers.base import Denoiser
 from mcvopt.denoisers.baselines import Mean, Raw
+from mcvopt.denoisers.blend import Blend
 from mcvopt.denoisers.diffusion import Diffusion
 from mcvopt.denoisers.ebmf import EBMF
 from mcvopt.denoisers.magic import Magic
@@ -20,6 +21,7 @@ BUILT_IN: dict[str, Denoiser] = {
         Magic(),
         EBMF(),
         Autoencoder(),
+        Blend(),
     )
 }
 

@@ -10,7 +10,8 @@ from scipy import sparse
 
 from mcvopt.counts import Counts, fingerprint
 from mcvopt.denoisers.base import Denoiser, Input, StageCache
-from mcvopt.duplicates import excess_pairs
+from mcvopt.denoisers.leave_out import Regression
+from mcvopt.duplicates import duplicated_share, echo
 from mcvopt.errors import InputError
 from mcvopt.masking import MaskedScorer, MaskedSplit, draw_entries, hide_entries
 from mcvopt.modelled import Modelled
@@ -25,6 +26,7 @@ SEARCH, SELECTION, LAYOUT = range(3)  # independent random streams
 # 0.1% regret of ten.
 _MOLECULES_WANTED = 2_000_000
 _MOST_SPLITS = 5
+_NEGLIGIBLE_DUPLICATION = 0.005
 
 
 @dataclass(frozen=True)
@@ -77,8 +79,14 @@ class Problem:
 
     @cached_property
     def duplication(self) -> float:
-        """The estimated share of molecules that are a second copy of another."""
-        return excess_pairs(self.counts) / 2
+        """The estimated share of molecules that are a second copy of another, if it is discounted.
+
+        The discount is exact only for likelihood losses, and copies share an entry's mask.
+        """
+        if self.protocol.loss == "mse" or self.masks:
+            return 0.0
+        share = duplicated_share(self.counts, Regression(Input(self.counts)))
+        return round(share, 4) if share >= _NEGLIGIBLE_DUPLICATION else 0.0
 
     def check_accepts(self, denoiser: Denoiser) -> None:
         """Refuse a method that would take masked entries for zeros."""
@@ -122,10 +130,9 @@ class Problem:
             cache=self.cache,
             key=key,
         )
-        # The selection scores every gene, keeps each cell's sums and discounts duplicates.
+        # The selection scores every gene, and keeps each cell's sums.
         n_genes = self.counts.n_genes
         genes, weights = (np.arange(n_genes), np.ones(n_genes)) if selecting else self._search_genes
-        discounts = selecting and protocol.loss != "mse"
         kind: type[Scorer] = MaskedScorer if self.masks else Scorer
         scorer = kind(
             split=split,
@@ -137,7 +144,7 @@ class Problem:
             dispersion=protocol.dispersion,
             calibrate=protocol.calibrate,
             shrinkages=self.shrinkages,
-            echo=2 * self.duplication * (1 - protocol.train_fraction) if discounts else 0.0,
+            echo=echo(self.duplication, protocol.train_fraction),
             by_gene=selecting,
         )
         return Fold(data, scorer)
