@@ -15,6 +15,8 @@ _HOMES = {
     "write_report": "mcvopt.api.report",
     "Result": "mcvopt.api.result",
     "MCVObjective": "mcvopt.api.objective",
+    "split": "mcvopt.api.external",
+    "as_denoiser": "mcvopt.search.own",
     "PairedPruner": "mcvopt.search.pruner",
     "MCVError": "mcvopt.errors",
     "InputError": "mcvopt.errors",

@@ -1,6 +1,7 @@
 """Applying a result to the counts."""
 
 import json
+import warnings
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from mcvopt.api.result import Result, as_result
 from mcvopt.denoised import Denoised
 from mcvopt.errors import InputError
 from mcvopt.io import Dataset, as_dataset, check_slot, dense_layers, read_dataset, store_denoised
+from mcvopt.report.summary import outside_note
 from mcvopt.search.attributes import FORMAT_VERSION
 from mcvopt.search.config import Config
 from mcvopt.search.methods import stored_finalist
@@ -63,6 +65,8 @@ def denoise(
     elif sd:
         raise InputError("`sd` is written as a second layer: pass an AnnData, without out=True.")
     dataset = dataset_as_tuned(adata, result, use=use, mask=mask, batch=batch)
+    if method is None and (note := outside_note(result)):
+        warnings.warn(note, stacklevel=2)
     denoised = denoise_dataset(dataset, result, Config(device=device), method=method, sd=sd)
     if returns:
         n_cells, n_genes = dataset.counts.shape
@@ -105,7 +109,7 @@ def denoise_dataset(
     dataset: Dataset, result: Result, config: Config, *, method: str | None, sd: bool
 ) -> Denoised:
     """`denoise` for counts that have been read; the values are computed as they are written."""
-    method = method or result.winner
+    method = method or result.runnable_winner
     finalist, modelled = stored_finalist(result, method, config), modelled_part(dataset)
     if sd and not finalist.denoiser.has_deviations:
         raise InputError(f"{method} gives no standard deviation. Use the method blend.")

@@ -6,10 +6,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from mcvopt.api.inputs import Seed, describe_run, modelled_part, resolve_seed, slot_names
-from mcvopt.denoisers.base import Denoiser
 from mcvopt.io import as_dataset, check_suitable
 from mcvopt.search.config import load_config
-from mcvopt.search.methods import find_denoiser
+from mcvopt.search.methods import Method, resolve_method
 from mcvopt.search.objective import Objective
 from mcvopt.search.problem import Problem
 from mcvopt.search.space import SearchSpace
@@ -27,7 +26,7 @@ class MCVObjective(Objective):
     adata, use, mask, batch, rng, round_counts, min_counts, allow_reads
         As in `mcvopt.tune`.
     method
-        A method's name, or a denoiser of your own.
+        A method's name, what `mcvopt.as_denoiser` returns, or a plain function of `space`.
     space
         Parameters to fix or narrow: a value, a list, ``{"low": 1, "high": 20}`` or a distribution.
     **settings
@@ -42,7 +41,7 @@ class MCVObjective(Objective):
     def __init__(
         self,
         adata: Any,
-        method: str | Denoiser,
+        method: Method,
         *,
         space: Mapping[str, Any] | None = None,
         use: Any = None,
@@ -55,7 +54,7 @@ class MCVObjective(Objective):
         **settings: Any,
     ) -> None:
         config = load_config(settings, seed=resolve_seed(rng))
-        denoiser = method if isinstance(method, Denoiser) else find_denoiser(method, config, {})
+        denoiser = resolve_method(method, config, space)
         options: dict[str, Any] = {"round_counts": round_counts, "min_counts": min_counts}
         dataset = as_dataset(adata, use=use, mask=mask, batch=batch, **options)
         check_suitable(dataset, allow_reads=allow_reads)

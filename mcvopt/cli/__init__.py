@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from mcvopt.cli import data, pcs, tuning, viewing
+from mcvopt.cli import data, external, pcs, tuning, viewing
 from mcvopt.cli.interrupts import interruptible
 from mcvopt.errors import MCVError
 
@@ -23,6 +23,8 @@ for command in (
     pcs.pcs,
     viewing.report,
     viewing.dashboard,
+    external.split,
+    external.score,
     data.inspect,
     data.simulate,
 ):

@@ -103,7 +103,7 @@ def tune(
         raise
     print(result, flush=True)
     if settings.out is not None:
-        with output_progress(result.winner, quiet=quiet) as followed:
+        with output_progress(result.runnable_winner, quiet=quiet) as followed:
             denoised = denoise_dataset(dataset, result, settings, method=None, sd=sd)
             io.write_denoised(dataset, followed(denoised), settings.out, genes=written)
         print(f"\nWrote {settings.out}.")
@@ -150,6 +150,7 @@ def denoise(
     from mcvopt.api.denoising import denoise_dataset, read_as_tuned
     from mcvopt.api.result import load_result
     from mcvopt.report.progress import output_progress
+    from mcvopt.report.summary import outside_note
     from mcvopt.search.config import load_config
 
     settings = load_config(config, memory=memory, device=device)
@@ -159,7 +160,9 @@ def denoise(
     )
     written = io.resolve_genes(dataset, genes)
     io.check_output(out, dataset, genes=written, n_layers=1 + sd)
-    with output_progress(method or result.winner, quiet=quiet) as followed:
+    if method is None and (note := outside_note(result)):
+        print(f"Note: {note}", file=sys.stderr)
+    with output_progress(method or result.runnable_winner, quiet=quiet) as followed:
         denoised = denoise_dataset(dataset, result, settings, method=method, sd=sd)
         io.write_denoised(dataset, followed(denoised), out, genes=written)
     print(f"Wrote {out}, denoised by {denoised.settings['method']}.")

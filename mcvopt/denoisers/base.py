@@ -107,6 +107,9 @@ class Denoiser(ABC):
         Whether it is built from the other tuned methods, through `with_members`.
     reference
         ``module:function``, by which a user's denoiser can be found again.
+    origin
+        JSON values on where a user's denoiser comes from: its ``folder``, and its ``revision``,
+        after a change of which earlier trials no longer count.
     """
 
     name: str
@@ -121,6 +124,7 @@ class Denoiser(ABC):
     has_deviations: bool = False
     combines: bool = False
     reference: str | None = None
+    origin: Params = {}
 
     def limits(self, n_cells: int, n_genes: int) -> dict[str, int]:
         """The largest value that makes sense for integer parameters, on counts of this shape."""

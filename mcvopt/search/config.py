@@ -39,6 +39,7 @@ class FunctionSpec(Struct, forbid_unknown_fields=True):
     function: str
     space: dict[str, Any] = {}
     defaults: dict[str, Any] = {}
+    folder: str | None = None  # where else the module may lie, relative to the configuration
 
 
 class Config(Protocol, kw_only=True, forbid_unknown_fields=True):
@@ -84,6 +85,9 @@ def load_config(source: str | Path | Mapping[str, Any] | None = None, **override
     for field in msgspec.structs.fields(Config):
         if field.name in values:
             values[field.name] = convert_setting(field.name, values[field.name], field.type)
+    home = Path(source).parent if isinstance(source, str | Path) else Path()
+    for spec in values.get("denoisers", {}).values():
+        spec.folder = str((home / (spec.folder or "")).resolve())
     return Config(**values)
 
 

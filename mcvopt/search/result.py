@@ -10,11 +10,11 @@ from optuna.trial import FrozenTrial, TrialState
 
 from mcvopt.denoisers.base import Denoiser
 from mcvopt.errors import StorageError
-from mcvopt.search.attributes import DEFAULT, DETAILS, ERROR, INDUCED
+from mcvopt.search.attributes import DEFAULT, DETAILS, ERROR, INDUCED, OUTSIDE
 from mcvopt.search.config import Protocol, suggest
 from mcvopt.search.pruner import best_trial
 from mcvopt.search.runs import Run, stamps_by_run
-from mcvopt.search.selection import scored_finalists
+from mcvopt.search.selection import is_finished, scored_finalists
 from mcvopt.search.space import bounds_reached
 from mcvopt.search.verdict import decide
 
@@ -37,6 +37,8 @@ class MethodResult:
         Parameters whose optimum lies at an end of the searched range.
     function
         ``module:function``, for a user's own denoiser.
+    origin
+        Its folder and revision, or that the method is a tool outside mcvopt.
     details
         The gain ``by_expression``, ``by_depth`` and ``by_batch``, and the method's diagnostics.
     """
@@ -54,7 +56,13 @@ class MethodResult:
     search_gain: float | None = None
     on_bound: tuple[str, ...] = ()
     function: str | None = None
+    origin: dict[str, Any] = field(default_factory=dict)
     details: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def is_outside(self) -> bool:
+        """Whether it is a tool that `mcvopt score` entered, which mcvopt cannot run."""
+        return OUTSIDE in self.origin
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +71,8 @@ class RunResult:
 
     Attributes
     ----------
+    runnable_winner
+        The winner among the methods that mcvopt can fit again: all but outside tools.
     selected
         Whether a selection named the winner. If not, it is the search's lowest loss so far.
     induced
@@ -78,6 +88,7 @@ class RunResult:
     run: Run
     versions: dict[str, str]
     winner: str
+    runnable_winner: str
     ties: tuple[str, ...]
     selected: bool
     methods: dict[str, MethodResult]
@@ -96,22 +107,29 @@ def read_result(storage: BaseStorage, name: str | None = None) -> RunResult:
     """Read a run; its name is needed only where the storage holds several."""
     stamps = _stamps_of_run(storage, name)
     trials: dict[str, list[FrozenTrial]] = {}
-    functions, selection = {}, None
+    sources: dict[str, dict[str, Any]] = {}
+    searches, selection = [], None
     for study_name, stamp in stamps.items():
         study = optuna.load_study(study_name=study_name, storage=storage)
         if stamp["method"] is not None:
-            finished = [t for t in study.get_trials(deepcopy=False) if t.state.is_finished()]
-            trials.setdefault(stamp["method"], []).extend(finished)
-            functions[stamp["method"]] = stamp["function"]
-        elif {t.params["method"] for t in study.trials} == stamp["finalists"].keys():
+            searches.append((stamp["method"], _revision(stamp), study))
+            sources[stamp["method"]] = stamp
+        elif is_finished(study):
             selection = study
+            sources |= stamp["finalists"]
+    for method, revision, study in searches:
+        if revision == _revision(sources[method]):  # not a user's function before it was edited
+            finished = [t for t in study.get_trials(deepcopy=False) if t.state.is_finished()]
+            trials.setdefault(method, []).extend(finished)
     failures = {method: _failures(method_trials) for method, method_trials in trials.items()}
     ties: tuple[str, ...] = ()
     if selection is None:
-        methods = _searched_methods(trials, functions)
-        winner = min(methods, key=lambda method: methods[method].loss)
+        methods = _searched_methods(trials, sources)
+        winner = runnable = min(methods, key=lambda method: methods[method].loss)
     else:
         winner, ties, methods = _selected_methods(selection, stamps[selection.study_name], trials)
+        scored = scored_finalists(selection)
+        runnable = decide({m: scored[m] for m in methods if not methods[m].is_outside}).winner
         for trial in selection.trials:
             if trial.params["method"] not in methods:
                 failures.setdefault(trial.params["method"], []).extend(_failures([trial]))
@@ -119,6 +137,7 @@ def read_result(storage: BaseStorage, name: str | None = None) -> RunResult:
         run=Run(stamp["name"], stamp["identity"], stamp["data"]),
         versions=stamp["versions"],
         winner=winner,
+        runnable_winner=runnable,
         ties=ties,
         selected=selection is not None,
         methods=dict(sorted(methods.items(), key=lambda item: item[1].loss)),
@@ -138,6 +157,14 @@ def _stamps_of_run(storage: BaseStorage, name: str | None) -> dict[str, dict[str
     if name is not None and name not in runs:
         raise StorageError(f"the database holds no run named {name!r}.{suggest(name, runs)}")
     return runs[name or next(iter(runs))]
+
+
+def _source(stamp: dict[str, Any]) -> dict[str, Any]:
+    return {"function": stamp["function"], "origin": stamp.get("origin", {})}
+
+
+def _revision(stamp: dict[str, Any]) -> str | None:
+    return _source(stamp)["origin"].get("revision")
 
 
 def _failures(trials: list[FrozenTrial]) -> list[str]:
@@ -174,10 +201,10 @@ def _on_bound(best: FrozenTrial, latest: FrozenTrial) -> tuple[str, ...]:
 
 
 def _searched_methods(
-    trials: dict[str, list[FrozenTrial]], functions: dict[str, str | None]
+    trials: dict[str, list[FrozenTrial]], sources: dict[str, dict[str, Any]]
 ) -> dict[str, MethodResult]:
     methods = {
-        method: _method_result(best, best.params, method_trials, function=functions[method])
+        method: _method_result(best, best.params, method_trials, **_source(sources[method]))
         for method, method_trials in trials.items()
         if (best := best_trial(t for t in method_trials if "gain" in t.user_attrs))
     }
@@ -196,7 +223,7 @@ def _selected_methods(
             trial,
             stamp["finalists"][name]["params"],
             trials.get(name, []),
-            function=stamp["finalists"][name]["function"],
+            **_source(stamp["finalists"][name]),
             net_gain=verdict.net_gains[name][0],
             behind=verdict.behind[name][0],
             behind_se=verdict.behind[name][1],

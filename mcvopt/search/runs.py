@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
+import msgspec
 import optuna
 from optuna.storages import BaseStorage
 
 from mcvopt.denoisers.base import Denoiser
 from mcvopt.errors import StorageError
 from mcvopt.search.attributes import FORMAT, FORMAT_VERSION, RUN
+from mcvopt.search.config import Protocol
 
 _FINGERPRINTED = ("counts", "modelled cells", "modelled genes", "batches")
 _INERT_BRACKETS = str.maketrans("<>", "\N{FULLWIDTH LESS-THAN SIGN}\N{FULLWIDTH GREATER-THAN SIGN}")
@@ -63,7 +65,8 @@ class Run:
             raise StorageError("the study must minimise one value: the objective returns a loss.")
         stamp = stamp_of(study.user_attrs)
         if stamp is None:
-            self.stamp(study, method=denoiser.name, function=denoiser.reference)
+            source = {"function": denoiser.reference, "origin": denoiser.origin}
+            self.stamp(study, method=denoiser.name, **source)
         elif stamp["method"] != denoiser.name:
             raise StorageError(
                 f"the study {study.study_name!r} searches {stamp['method']}, not {denoiser.name}. "
@@ -94,7 +97,16 @@ def stamp_of(attributes: Mapping[str, Any]) -> dict[str, Any] | None:
             f"the database holds a study of format {attributes[FORMAT]!r}, and this mcvopt reads "
             f"format {FORMAT_VERSION}. Upgrade mcvopt."
         )
-    return attributes.get(RUN)
+    stamp = attributes.get(RUN)
+    if stamp is not None:
+        settings = {k: v for k, v in stamp["identity"].items() if k in Protocol.__struct_fields__}
+        try:
+            msgspec.convert(settings, Protocol)
+        except msgspec.ValidationError as error:
+            raise StorageError(
+                f"the database holds impossible settings ({error}). Give --db another one."
+            ) from None
+    return stamp
 
 
 def stamps_by_run(storage: BaseStorage) -> dict[str, dict[str, dict[str, Any]]]:

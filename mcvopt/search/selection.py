@@ -9,7 +9,7 @@ from optuna.distributions import CategoricalDistribution
 from optuna.storages import BaseStorage
 from optuna.trial import FrozenTrial, TrialState
 
-from mcvopt.search.attributes import INDUCED, OUTSIDE
+from mcvopt.search.attributes import INDUCED, OUTSIDE, RUN
 from mcvopt.search.finalists import Finalist
 from mcvopt.search.induced import InducedCorrelation
 from mcvopt.search.observer import Observer
@@ -38,12 +38,12 @@ def select(
     Those already `scored` join them, as do the outside tools of every earlier selection.
     """
     by_name = {finalist.denoiser.name: finalist for finalist in finalists}
-    earlier = _selections(storage, run)
+    earlier = selections(storage, run)
     history = [pair for study in earlier for pair in standing_finalists(study).items()]
-    kept = {name: old for name, old in history if OUTSIDE in old.entry["origin"]}
+    kept = {name: old for name, old in history if OUTSIDE in old.entry.get("origin", ())}
     kept |= scored or {}
     entries = {name: old.entry for name, old in kept.items()}
-    entries |= {name: _entry(finalist) for name, finalist in by_name.items()}
+    entries |= {name: _entry(finalist, by_name) for name, finalist in by_name.items()}
     reusable = {
         name: copy(old.trial)
         for name, old in (*history, *kept.items())
@@ -70,11 +70,22 @@ def select(
         store(finalist.denoiser.name, trial)
     trials = scored_finalists(study)
     winner = decide(trials).winner
-    if study.user_attrs.get(INDUCED, {}).get("method") != winner:
+    if winner not in by_name:  # which cannot be fitted here, but may have been checked before
+        for before in earlier:
+            induced = before.user_attrs.get(INDUCED, {})
+            checked = before.user_attrs[RUN]["finalists"].get(winner) == entries[winner]
+            if checked and induced.get("method") == winner:
+                study.set_user_attr(INDUCED, induced)
+    elif study.user_attrs.get(INDUCED, {}).get("method") != winner:
         workers.submit(InducedCorrelation(by_name[winner], trials[winner].user_attrs["shrinkage"]))
         if induced := workers.next_finished()[1]:
             study.set_user_attr(INDUCED, {"method": winner, **induced})
     observer.selection_finished(study)
+
+
+def is_finished(study: optuna.Study) -> bool:
+    """Whether a selection has a trial for each of its finalists."""
+    return {t.params["method"] for t in study.trials} == study.user_attrs[RUN]["finalists"].keys()
 
 
 def scored_finalists(study: optuna.Study) -> dict[str, FrozenTrial]:
@@ -82,28 +93,41 @@ def scored_finalists(study: optuna.Study) -> dict[str, FrozenTrial]:
     return {t.params["method"]: t for t in study.get_trials(states=(TrialState.COMPLETE,))}
 
 
+def standing_finalists(study: optuna.Study) -> dict[str, Scored]:
+    """The finalists that a selection scored."""
+    entries = study.user_attrs[RUN]["finalists"]
+    return {name: Scored(entries[name], trial) for name, trial in scored_finalists(study).items()}
+
+
+def selections(storage: BaseStorage, run: Run) -> list[optuna.Study]:
+    """A run's selection studies, oldest first."""
+    stamps = stamps_by_run(storage).get(run.name, {})
+    names = [name for name, stamp in stamps.items() if stamp["method"] is None]
+    return [optuna.load_study(study_name=name, storage=storage) for name in names]
+
+
+def _entry(finalist: Finalist, finalists: Mapping[str, Finalist]) -> dict[str, Any]:
+    """What a stamp keeps of a finalist. Equal entries have equal scores."""
+    denoiser, params = finalist.denoiser, dict(finalist.params)
+    origin = dict(denoiser.origin)
+    if denoiser.combines:  # whose score changes with an edit to a member's function
+        origin["members"] = [finalists[m].denoiser.origin for m in params if m in finalists]
+    return {"params": params, "function": denoiser.reference, "origin": origin}
+
+
 def _study_for(
-    storage: BaseStorage, run: Run, entries: dict[str, Any]
-) -> tuple[optuna.Study, dict[str, FrozenTrial]]:
-    """The study for these finalists, and the trials that earlier selections made for any of them.
+    storage: BaseStorage, run: Run, entries: dict[str, Any], earlier: list[optuna.Study]
+) -> optuna.Study:
+    """The study for these finalists.
 
     Optuna cannot add choices to a categorical parameter, so new finalists need a new study.
     """
-    stamps = stamps_by_run(storage).get(run.name, {})
-    earlier = {name: stamp for name, stamp in stamps.items() if stamp["method"] is None}
-    reusable = {
-        method: trial
-        for name, stamp in earlier.items()
-        for method, trial in scored_finalists(
-            optuna.load_study(study_name=name, storage=storage)
-        ).items()
-        if stamp["finalists"][method] == entries.get(method)
-    }
-    if earlier and earlier[latest := list(earlier)[-1]]["finalists"] == entries:
-        return optuna.load_study(study_name=latest, storage=storage), reusable
+    if earlier and earlier[-1].user_attrs[RUN]["finalists"] == entries:
+        return earlier[-1]
+    taken = {study.study_name for study in earlier}
     number = len(earlier) + 1
-    while run.study_name(f"selection {number}") in earlier:  # the dashboard can delete studies
+    while run.study_name(f"selection {number}") in taken:  # the dashboard can delete studies
         number += 1
     study = run.study(storage, f"selection {number}")
     run.stamp(study, method=None, finalists=entries)
-    return study, reusable
+    return study
