@@ -1,6 +1,6 @@
 """Time `mcvopt.pcs` against `scself.mcv` for the same 50 ranks, and the whole command.
 
-    uv venv peer && uv pip install -p peer scself==0.5.1 sparse-dot-mkl mkl
+    uv venv peer && uv pip install -p peer scself==0.5.1 'numba>=0.68' sparse-dot-mkl mkl
     python benchmarks/pcs.py pbmc3k.h5ad --peer-python peer/bin/python
 
 Both get the genes seen in 10 cells and one split, in a process of their own, after a warm-up call;
@@ -40,10 +40,10 @@ print(json.dumps(min(runs[1:])))
 def time_call(python: Path, name: str, path: str, repeats: int) -> tuple[float, float, int]:
     """Wall seconds, CPU seconds and the rank chosen."""
     script = TIMER.format(package=name.partition(".")[0], call=CALLS[name])
-    mkl = {"MKL_RT": str(found) for found in python.parent.parent.glob("lib/libmkl_rt.so*")}
+    mkl = next(python.parent.parent.glob("lib/libmkl_rt.so*"), "")
     done = subprocess.run(
         [python, "-c", script, path, str(repeats)],
-        env=os.environ | mkl,
+        env={"MKL_RT": str(mkl)} | os.environ,
         capture_output=True,
         text=True,
     )

@@ -89,7 +89,8 @@ class Calls:
             selection = f"residual.features = {genes}"
             if recipe.n_top_genes:
                 selection = f"variable.features.n = {recipe.n_top_genes}"
-            return ["# Seurat's nearest equivalent", f"obj <- SCTransform(obj, {selection}){note}"]
+            caveat = "# SCTransform fits its own residuals and genes, so this is only a guide."
+            return [caveat, f"obj <- SCTransform(obj, {selection}){note}"]
         target = f"{recipe.target_sum:.10g}" if recipe.target_sum else "median(obj$nCount_RNA)"
         lines = [f"obj <- NormalizeData(obj, scale.factor = {target})"]
         if not recipe.n_top_genes:
@@ -100,8 +101,9 @@ class Calls:
             lines += [
                 'obj <- FindVariableFeatures(obj, selection.method = "mvp")',
                 'found <- HVFInfo(obj, method = "mvp")',
-                "VariableFeatures(obj) <- "
-                f"head(rownames(found)[order(-found$mvp.dispersion.scaled)], {recipe.n_top_genes})",
+                "z <- found$mvp.dispersion.scaled",
+                "z[is.na(z)] <- 1  # as scanpy does for a gene alone in its bin",
+                f"VariableFeatures(obj) <- head(rownames(found)[order(-z)], {recipe.n_top_genes})",
             ]
         if recipe.normalize == "sqrt":
             lines.append('LayerData(obj, "data") <- sqrt(expm1(LayerData(obj, "data")))')
