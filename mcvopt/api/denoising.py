@@ -97,7 +97,7 @@ def _tuned_layer(adata: Any, result: Result) -> str | None:
     return f"layers.{layer}" if layer in getattr(adata, "layers", ()) else None
 
 
-def read_as_tuned(path: Path, result: Result, **given: str | None) -> Dataset:
+def read_as_tuned(path: Path, result: Result, **given: Any) -> Dataset:
     """Counts from a file, read as the run read them except for the options `given`."""
     reading = dict(result.run.data["reading"])
     if path.suffix != Path(result.run.data["name"]).suffix != "":  # the counts in another format

@@ -129,7 +129,9 @@ def tune_dataset(
             observer_for(storage, run, quiet=quiet) as observer,
         ):
             tune_run(storage, run, spaces, config, workers, observer)
-        return Result.of(read_result(storage, config.name), denoisers=own)
+            result = read_result(storage, config.name)
+            observer.concluded(result)
+        return Result.of(result, denoisers=own)
 
 
 def _spaces(problem: Problem, config: Config, own: Mapping[str, Denoiser]) -> list[SearchSpace]:

@@ -1,6 +1,6 @@
 """The commands that show a run: report and dashboard."""
 
-from contextlib import suppress
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -29,6 +29,8 @@ def report(
 
     settings, result = load_config(config), load_result(db, name=name)
     dataset = None if counts is None else read_as_tuned(counts, result)
+    if dataset is not None:
+        print(f"Refitting {result.winner} to show marker genes.", file=sys.stderr)
     write_dataset_report(result, out, dataset, genes, settings)
     print(f"Wrote {out}.")
 
@@ -40,7 +42,7 @@ def dashboard(
     """Watch a run in optuna-dashboard, in a browser on this computer."""
     from mcvopt.api.dashboard import dashboard_server
 
-    with suppress(KeyboardInterrupt), dashboard_server(db, port) as server:
+    with dashboard_server(db, port) as server:
         address = f"http://{server.socket.getsockname()[0]}:{server.server_port}/"
         print(f"The dashboard is at {address} until you press Ctrl-C.", flush=True)
         server.serve_forever()

@@ -25,12 +25,13 @@ SERIES_SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down",
 def figure(title: str, traces: list[Spec], *, height: int = 420, **layout: Any) -> Spec:
     """Traces under a title that is already escaped."""
     common = {
-        "title": {"text": title, "x": 0.01, "xref": "container", "font": {"size": 15}},
+        "title": {"text": title, "x": 0.01, "y": 1 - 14 / height, "yanchor": "top"}
+        | {"font": {"size": 15}},
         "height": height,
         "font": {"family": "system-ui, sans-serif", "size": 13, "color": INK},
         "paper_bgcolor": "white",
         "plot_bgcolor": "white",
-        "margin": {"l": 70, "r": 20, "t": 84, "b": 56},
+        "margin": {"l": 70, "r": 20, "t": 76, "b": 56},
         "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"},
         "hovermode": "closest",
     }
@@ -44,9 +45,14 @@ def message_figure(title: str, message: str) -> Spec:
     return figure(title, [], xaxis=hidden, yaxis=hidden, annotations=[words])
 
 
+def legend_beside() -> Spec:
+    """The layout for a legend that is too long to go above its figure."""
+    return {"legend": {"x": 1.02, "y": 1, "tracegroupgap": 0}, "margin": {"t": 50, "b": 56}}
+
+
 def axis(title: str = "", **settings: Any) -> Spec:
     return {
-        "title": {"text": title, "standoff": 8},
+        "title": {"text": title, "standoff": 8, "font": {"size": 13}},
         "automargin": True,
         "showline": True,
         "linecolor": GREY,
@@ -66,6 +72,7 @@ def named_axis(
         tickvals=list(range(len(names))),
         ticktext=[plotly_text(name) for name in names],
         range=ends[::-1] if downwards else ends,
+        ticklabeloverflow="allow",
         showgrid=False,
         zeroline=False,
         **more,

@@ -13,7 +13,7 @@ BREAKDOWNS = {
     "depth": ("Gain by depth", "cells, by molecules in the cell", "cells"),
     "batch": ("Gain by batch", "batch", "cells"),
 }
-_BASELINES = {"mean": "mean (no structure)", "raw": "raw (no denoising)"}
+_BASELINES = {"mean": "mean (no structure)", "raw": "raw (own counts)"}
 
 
 def gain_axis(loss: str, **settings: object) -> Spec:
@@ -60,16 +60,20 @@ def standings_figure(
     points = trace(
         "scatter",
         hover(behind),
-        mode="markers",
+        mode="markers+text",
+        text=[f"{gap:z.1f} ± {error:.1f}" if gap else "best" for gap, error in behind],
+        textposition="top center",
+        textfont={"size": 11},
+        cliponaxis=False,
         x=[gap for gap, _ in behind],
         y=rows,
         error_x=error_bars(error for _, error in behind),
-        marker={"color": colours, "size": 9},
+        marker={"color": colours, "size": 7},
         **charts.panel(1),
     )
-    paired = axis("behind the best (lower is better)<br><sub>paired, on the same cells</sub>")
+    paired = axis("behind the best<br><sub>paired, on the same cells</sub>")
     return figure(
-        "The methods compared on new splits (± 1 standard error)",
+        "The methods on new splits (± 1 standard error)",
         [bars, points],
         **charts.panel_axes(0, gain_axis(loss, domain=[0, 0.5]), names),
         **charts.panel_axes(
@@ -148,12 +152,19 @@ def breakdown_figure(result: RunResult, by: str) -> Spec | None:
                 line={"color": colour, "width": 1.3},
             )
         )
+    names = named_axis(axis_title, [row["label"] for row in rows])
+    if by != "batch":
+        names |= {
+            "tickangle": 0,
+            "ticktext": [t.replace(" ", "<br>", 1) for t in names["ticktext"]],
+        }
     return figure(
         title,
         traces,
         showlegend=True,
-        xaxis=named_axis(axis_title, [row["label"] for row in rows]),
+        xaxis=names,
         yaxis=gain_axis(result.protocol.loss, rangemode="tozero"),
+        **charts.legend_beside() if len(traces) > 3 else {},
     )
 
 
@@ -168,7 +179,8 @@ def blend_figure(result: RunResult) -> Spec | None:
     parts = [("member", "weight in the blend", details["member_weights"])]
     if pull:
         parts.append((BREAKDOWNS["expression"][1], "gain from a cell's own counts", pull))
-    traces, axes = [], {}
+    traces = []
+    axes: Spec = {}
     for place, (x_title, y_title, shares) in enumerate(parts):
         traces.append(
             trace(

@@ -1,5 +1,6 @@
 """Figures of one method's search: its loss along each parameter, with the ties."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -11,10 +12,13 @@ from optuna.trial import FrozenTrial, TrialState
 from mcvopt.report import charts
 from mcvopt.report.charts import Spec, axis, figure, named_axis, short, trace
 from mcvopt.report.escaping import plotly_text
-from mcvopt.report.summary import describe_params
-from mcvopt.search.attributes import CURVE, DEFAULT, GROUPS, PATH, STOPPED, unpack
-from mcvopt.search.pruner import best_trial, paired_differences
+from mcvopt.report.glossary import describe_parameter
+from mcvopt.report.summary import describe_params, describe_value
+from mcvopt.search.attributes import CURVE, DEFAULT, GROUPS, STOPPED, TIES, unpack
+from mcvopt.search.pruner import best_trial, is_behind, paired_differences
 from mcvopt.search.result import RunResult
+
+type _Groups = dict[str, Sequence[FrozenTrial | None]]
 
 _MOST_CURVES, _MOST_NAMED_CURVES, _MOST_POINTS = 30, 4, 300
 _LOSS_TITLE = "held-out loss (lower is better)"
@@ -23,7 +27,7 @@ _MARKERS = {
     "other trials": {"color": charts.GREY, "size": 6},
     "ties": {"color": charts.BLUE, "size": 8},
     "default": {"color": charts.INK, "size": 10, "symbol": "diamond-open"},
-    "best": {"color": charts.ORANGE, "size": 15, "symbol": "star"},
+    "best": {"color": charts.ORANGE, "size": 13, "symbol": "star"},
 }
 
 
@@ -40,7 +44,7 @@ class SearchView:
     Attributes
     ----------
     path
-        The parameter whose values each trial scored all at once, if there is one.
+        The parameter whose values each trial scored all at once; empty if there is none.
     tied
         The trials within one paired standard error of the best, which is among them.
     """
@@ -50,9 +54,10 @@ class SearchView:
         scored = [t for t in trials if t.state == TrialState.COMPLETE and "gain" in t.user_attrs]
         self.scored = sorted(scored, key=lambda trial: trial.values[0])[:_MOST_POINTS]
         self.tied = [t for t in self.scored if best and (t is best or _ties_with(best, t))]
-        stored = best.user_attrs.get(PATH, {}) if best else {}
-        self.path: str | None = stored.get("name")
-        self._path_ties: list[int] = stored.get("ties", [])
+        self.default = next((trial for trial in scored if trial.user_attrs.get(DEFAULT)), None)
+        stored: str = best.user_attrs.get(TIES, "") if best else ""
+        self.path, _, ties = stored.rpartition("=")
+        self._path_ties = [int(value) for value in ties.split(",") if value]
 
     def tied_values(self, parameter: str) -> list[Any]:
         """The values of a parameter that the data cannot tell from the best one."""
@@ -69,16 +74,34 @@ class SearchView:
             return f"{min(values):.4g} to {max(values):.4g}"
         return ", ".join(map(str, values))
 
-    def figures(self) -> dict[str, Spec]:
-        """Those of `curves`, `parameters` and `epochs` that this method has; at least one."""
+    def parameter_rows(self) -> Sequence[tuple[str, ...]]:
+        """The table of parameters as text, headings first."""
+        defaults = self.default.params if self.default else {}
+        return [("parameter", "default", "best", "ties", "")] + [
+            (
+                name,
+                describe_value(defaults.get(name, "")),
+                describe_value(value),
+                self.describe_ties(name) or "none",
+                describe_parameter(self.name, name),
+            )
+            for name, value in (self.best.params if self.best else {}).items()
+        ]
+
+    def figures(self, most_panels: int = 99) -> dict[str, Spec]:
+        """Those of `curves`, `parameters` and `epochs` that this method has; at least one.
+
+        Parameters beyond `most_panels` go into further figures.
+        """
         if self.best is None:
             waiting = charts.message_figure(plotly_text(self.name), "No trial is complete yet.")
             return {"parameters": waiting}
         others = [name for name in self.best.params if name != self.path]
         varied = [name for name in others if len({t.params.get(name) for t in self.scored}) > 1]
         figures = {"curves": self._curves(self.best, self.path, varied)} if self.path else {}
-        if varied or not figures:
-            figures["parameters"] = self._parameters(self.best, varied or others)
+        shown = varied if varied or figures else others
+        for place, names in enumerate(itertools.batched(shown, most_panels, strict=False)):
+            figures[f"parameters{place or ''}"] = self._parameters(self.best, names)
         if (self.best.last_step or 0) > self.best.user_attrs["splits"]:
             figures["epochs"] = self._epochs(self.best)
         return figures
@@ -115,16 +138,18 @@ class SearchView:
                     hoverinfo="all",
                     hovertemplate="%{x}: gain %{customdata}<br>%{meta}<extra></extra>",
                     line=line,
-                    zorder=int(not place),
+                    legendrank=place,
                 )
             )
-        traces += self._marks(path, {"default": self._defaults(), "best": [best]}, number=0)
+        traces.reverse()  # the best on top
+        traces += self._marks(path, {"default": [self.default], "best": [best]}, number=0)
         return figure(
             plotly_text(f"{self.name}: loss along {path}"),
             traces,
             xaxis=axis(plotly_text(path), zeroline=False),
             yaxis=axis(_LOSS_TITLE),
             shapes=self._tie_band(path),
+            **charts.legend_beside(),
         )
 
     def _tie_band(self, path: str) -> list[Spec]:
@@ -134,35 +159,34 @@ class SearchView:
         name = f"ties: {self.describe_ties(path)}"
         return [band | {"x0": min(ties), "x1": max(ties), "name": name}] if len(ties) > 1 else []
 
-    def _defaults(self) -> list[FrozenTrial]:
-        return [trial for trial in self.scored if trial.user_attrs.get(DEFAULT)]
-
-    def _parameters(self, best: FrozenTrial, names: list[str]) -> Spec:
-        n_columns = min(len(names), 2 if len(names) == 4 else 3)
+    def _parameters(self, best: FrozenTrial, names: Sequence[str]) -> Spec:
+        n_columns = min(len(names), 2 if len(names) <= 4 else 3)
         n_rows = math.ceil(len(names) / n_columns)
-        groups = {
+        groups: _Groups = {
             "other trials": [trial for trial in self.scored if trial not in self.tied],
             "ties": [trial for trial in self.tied if trial is not best],
-            "default": self._defaults(),
+            "default": [self.default],
             "best": [best],
         }
-        traces, axes = [], {}
+        traces: list[Spec] = []
+        axes: Spec = {}
         for number, name in enumerate(names):
             row, column = divmod(number, n_columns)
             choices = self._choices(name)
             x = axis(plotly_text(name), zeroline=False)
             if choices:
-                x = named_axis(plotly_text(name), choices, tickfont={"size": 11})
+                x = named_axis(plotly_text(name), choices, tickfont={"size": 10})
+                x["ticktext"] = [text.replace("_", "_<br>", 1) for text in x["ticktext"]]
             elif getattr(best.distributions[name], "log", False):
                 x |= {"type": "log", "tickvals": self._log_ticks(name), "exponentformat": "e"}
             x["domain"] = charts.domain(column, n_columns, 0.04)
             y = axis("" if column else _LOSS_TITLE if n_rows == 1 else "held-out loss")
-            y |= {"domain": charts.domain(n_rows - 1 - row, n_rows, 0.46 / n_rows)}
+            y |= {"domain": charts.domain(n_rows - 1 - row, n_rows, 0.5 / n_rows)}
             y |= {"showticklabels": not column} | ({"matches": "y"} if number else {})
             axes |= charts.panel_axes(number, x, y)
             traces += self._marks(name, groups, number, choices)
         title = plotly_text(f"{self.name}: each trial's loss, by parameter")
-        return figure(title, traces, height=420 if n_rows == 1 else 50 + 200 * n_rows, **axes)
+        return figure(title, traces, height=110 + 220 * n_rows, **axes)
 
     def _choices(self, name: str) -> list[Any]:
         """The values tried, if they are names rather than numbers."""
@@ -173,7 +197,7 @@ class SearchView:
             return []
         return sorted(values) if all(map(_is_number, values)) else sorted(values, key=str)
 
-    def _log_ticks(self, name: str) -> list[float]:
+    def _log_ticks(self, name: str) -> list[float | None]:
         values = [trial.params[name] for trial in self.scored if name in trial.params]
         low, high = math.floor(math.log10(min(values))), math.ceil(math.log10(max(values)))
         steps = (1, 2, 5) if max(values) < 50 * min(values) else (1,)
@@ -182,7 +206,7 @@ class SearchView:
     def _marks(
         self,
         name: str,
-        groups: dict[str, list[FrozenTrial]],
+        groups: _Groups,
         number: int,
         choices: Sequence[Any] = (),
     ) -> list[Spec]:
@@ -197,11 +221,10 @@ class SearchView:
                 x=[choices.index(t.params[name]) if choices else t.params[name] for t in shown],
                 y=short(trial.values[0] for trial in shown),
                 marker=_MARKERS[group],
-                zorder=2,
                 **charts.panel(number),
             )
             for group, trials in groups.items()
-            if (shown := [trial for trial in trials if name in trial.params])
+            if (shown := [trial for trial in trials if trial and name in trial.params])
         ]
 
     def _epochs(self, best: FrozenTrial) -> Spec:
@@ -218,19 +241,18 @@ class SearchView:
                 y=short(trial.intermediate_values[step] for step in steps),
                 line={"color": charts.GREY, "width": 0.8} if place else {"color": charts.ORANGE},
                 marker={"size": 5},
-                zorder=int(not place),
+                legendrank=place,
             )
             for place, trial in enumerate([best, *others])
         ]
         title = plotly_text(f"{self.name}: loss while training (poor trials stop early)")
-        return figure(title, traces, xaxis=axis("epochs"), yaxis=axis(_LOSS_TITLE))
+        return figure(title, traces[::-1], xaxis=axis("epochs"), yaxis=axis(_LOSS_TITLE))
 
 
 def _ties_with(best: FrozenTrial, trial: FrozenTrial) -> bool:
     if STOPPED in trial.user_attrs or GROUPS not in trial.user_attrs:
         return False
-    differences = paired_differences(unpack(trial.user_attrs[GROUPS]), best)
-    return bool(differences.mean() <= differences.std(ddof=1) / np.sqrt(len(differences)))
+    return not is_behind(paired_differences(unpack(trial.user_attrs[GROUPS]), best))
 
 
 def _is_number(value: object) -> bool:

@@ -11,6 +11,7 @@ from mcvopt.report.progress import Progress
 from mcvopt.report.terminal import open_display
 from mcvopt.search.method_search import MethodSearch
 from mcvopt.search.observer import Observer
+from mcvopt.search.result import RunResult
 from mcvopt.search.runs import Run
 
 
@@ -37,6 +38,10 @@ class _Together(Observer):
     def selection_finished(self, study: optuna.Study) -> None:
         for observer in self.observers:
             observer.selection_finished(study)
+
+    def concluded(self, result: RunResult) -> None:
+        for observer in self.observers:
+            observer.concluded(result)
 
 
 @contextmanager

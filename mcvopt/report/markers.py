@@ -55,11 +55,13 @@ def markers_figure(
     tops = np.quantile(levels, 0.99, axis=1).max(axis=0)
     percents = np.minimum(100 * levels / np.where(tops > 0, tops, np.inf), 100).round().astype(int)
     titles = "before: the counts", f"after: denoised by {plotly_text(method)}"
-    traces, axes, headings = [], {}, []
+    traces, headings = [], []
+    axes: Spec = {}
     for place, title in enumerate(titles):
-        x = axis("cells, similar ones side by side", showticklabels=False, zeroline=False)
+        x = axis("cells, similar ones side by side", showticklabels=False, zeroline=False, ticks="")
         x["domain"] = charts.domain(place, 2, 0.02)
         y = named_axis("" if place else "gene", names, downwards=True, showticklabels=not place)
+        y["ticks"] = ""
         axes |= charts.panel_axes(place, x, y)
         z = percents[place].T.tolist()
         traces.append(trace("heatmap", z=z, coloraxis="coloraxis", **charts.panel(place)))
@@ -69,7 +71,7 @@ def markers_figure(
         )
     bar = {"text": "log expression, % of the gene's top", "side": "right"}
     return figure(
-        "Marker genes before and after",
+        f"Marker genes in {len(depths):,} cells",
         traces,
         height=max(150 + 20 * len(names), 380),
         annotations=headings,

@@ -4,18 +4,16 @@ from collections.abc import Mapping, Sequence
 
 from mcvopt.report.curves import SearchView
 from mcvopt.report.escaping import markdown_text
+from mcvopt.report.glossary import describe_method
 from mcvopt.report.summary import (
     answer_of,
     checks_of,
     comparison_rows,
     describe_data,
-    describe_method,
     describe_params,
-    describe_value,
     gain_unit,
     warnings_of,
 )
-from mcvopt.search.attributes import DEFAULT
 from mcvopt.search.result import MethodResult, RunResult
 from mcvopt.search.runs import Run
 
@@ -26,19 +24,18 @@ _SELECTION = (
 )
 
 
-def method_note(run: Run, view: SearchView, description: str) -> str:
+def method_note(run: Run, view: SearchView) -> str:
     """What a method's study is, and where its search stands."""
     name, best = markdown_text(view.name), view.best
-    blocks = [f"## Tuning {name}", markdown_text(description), _subject(run)]
+    blocks = [f"## Tuning {name}", describe_method(view.name), _subject(run)]
     if best is None:
         blocks.append("No trial is complete yet.")
     else:
         gain, error = best.user_attrs["gain"], best.user_attrs["gain_se"]
         standing = f"**Best of {len(view.trials)} trials: a gain of {gain:z.1f} ± {error:.1f}.**"
-        if default := next((t for t in view.scored if t.user_attrs.get(DEFAULT)), None):
+        if default := view.default:
             standing += f" The default setting gains {default.user_attrs['gain']:z.1f}."
-        rows = [(k, describe_value(v), view.describe_ties(k)) for k, v in best.params.items()]
-        blocks += [standing, _table([("parameter", "best", "ties"), *rows])]
+        blocks += [standing, _table(view.parameter_rows())]
     blocks.append(
         "Each trial fits the method to part of the counts, and its loss says how badly that fit "
         "predicts the rest. Ties are within one paired standard error of the best. The methods are "

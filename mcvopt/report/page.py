@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from mcvopt.report import comparison, summary
 from mcvopt.report.charts import Spec
 from mcvopt.report.curves import search_of
+from mcvopt.report.glossary import describe_method
 from mcvopt.report.write_up import write_up
 from mcvopt.search.result import RunResult
 
@@ -18,7 +19,7 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters |= {"value": summary.describe_value, "about": summary.describe_method}
+_TEMPLATES.filters["about"] = describe_method
 _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 
 

@@ -76,7 +76,7 @@ def _most_trials(search: MethodSearch) -> int:
     if grid is None:
         return search.budget
     n_points = sum(1 for _ in itertools.islice(grid, search.budget))
-    return min(max(n_points + 1, len(search.trials) + 1), search.budget)
+    return min(max(n_points + 1, len(search.trials)), search.budget)
 
 
 def _best_gain(search: MethodSearch) -> str:

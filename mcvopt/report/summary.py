@@ -11,17 +11,6 @@ from mcvopt.search.verdict import NULL_METHOD
 
 _WIDTH = 100
 _NOTABLE_DUPLICATION = 0.01
-_IN_PLAIN_WORDS = {
-    "mean": "No structure: every cell gets the average profile, at its own depth.",
-    "raw": "No denoising: the counts themselves.",
-    "pca": "Rebuilds the counts from their first principal components.",
-    "diffusion": "Averages each cell with its nearest neighbours, in one or more steps.",
-    "magic": "MAGIC: averages each cell with its neighbours, the nearer ones counting for more.",
-    "autoencoder": "A neural network that rebuilds each cell from a short summary of it.",
-    "ebmf": "Empirical Bayes matrix factorisation: gene programmes, each shrunk by its evidence.",
-    "scvi": "scVI: a neural network with a probabilistic model of the counts.",
-    "blend": "A weighted mix of the other tuned methods, pulled towards each cell's own counts.",
-}
 
 
 def answer_of(result: RunResult) -> str:
@@ -61,6 +50,8 @@ def warnings_of(result: RunResult) -> list[str]:
     for name, reasons in result.failures.items():
         commonest = Counter(reasons).most_common(1)[0][0]
         found.append(f"{name} failed in {len(reasons)} trial(s): {commonest}")
+    if note := outside_note(result):
+        found.append(note)
     if result.winner == "raw":
         found.append("No denoiser beat the counts themselves. Check that these are UMI counts.")
     net_gain = result.methods[result.winner].net_gain
@@ -82,6 +73,16 @@ def warnings_of(result: RunResult) -> list[str]:
     return found
 
 
+def outside_note(result: RunResult) -> str:
+    """What gets written when the winner is a tool that mcvopt cannot run; otherwise empty."""
+    if not result.methods[result.winner].is_outside:
+        return ""
+    return (
+        f"The winner, {result.winner}, ran outside mcvopt: run it on all the counts yourself. "
+        f"mcvopt denoises with {result.runnable_winner}, the best method that it can run."
+    )
+
+
 def describe_params(params: Mapping[str, Any]) -> str:
     """``name=value`` pairs; for a method built from others, their names."""
     return ", ".join(
@@ -92,11 +93,6 @@ def describe_params(params: Mapping[str, Any]) -> str:
 
 def describe_value(value: object) -> str:
     return f"{value:.3g}" if isinstance(value, float) else str(value)
-
-
-def describe_method(name: str) -> str:
-    """What a built-in method does, in a sentence; empty for any other."""
-    return _IN_PLAIN_WORDS.get(name, "")
 
 
 def describe_data(run: Run) -> str:

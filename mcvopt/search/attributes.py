@@ -16,7 +16,7 @@ OUTSIDE = "outside"  # in a finalist's origin: a tool that `mcvopt score` entere
 # On trials. Beside these stand the plain numbers gain, gain_se, shrinkage, splits and seconds.
 GROUPS = "mcvopt:groups"  # packed: a row a split (a row a quantity, in a selection) × groups
 CURVE = "mcvopt:curve"  # packed: path values, losses and gains, as three rows
-PATH = "mcvopt:path"  # name, and ties: the values within one paired error of the curve's lowest
+TIES = "mcvopt:ties"  # as steps=2,3: the path's values within one paired error of the lowest
 DETAILS = "mcvopt:details"  # in a selection: gain by expression, depth and batch; diagnostics
 DEFAULT = "default"  # the published setting, or the nearest to it in the searched space
 STOPPED = "stopped_early"  # the value is an estimate from the first splits

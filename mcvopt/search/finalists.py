@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import reduce
 from operator import add
 from typing import Any
@@ -33,13 +34,15 @@ class Finalist:
         return cls(combined, {member.denoiser.name: dict(member.params) for member in members})
 
     def __call__(self, problem: Problem) -> FrozenTrial:
-        started = time.perf_counter()
+        started, began = time.perf_counter(), datetime.now()
         try:
             loss, attributes = self._score(problem)
         except (DenoiserError, MemoryError) as error:
             return self.failed(str(error) or "ran out of memory")
         attributes["seconds"] = round(time.perf_counter() - started, 3)
-        return create_trial(value=loss, user_attrs=attributes)
+        trial = create_trial(value=loss, user_attrs=attributes)
+        trial.datetime_start = began  # for the dashboard's timeline
+        return trial
 
     def failed(self, reason: str) -> FrozenTrial:
         return create_trial(state=TrialState.FAIL, user_attrs={ERROR: reason})

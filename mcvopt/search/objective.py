@@ -12,10 +12,10 @@ from optuna.trial import TrialState
 
 from mcvopt.denoisers.base import Denoiser, Params
 from mcvopt.errors import DenoiserError
-from mcvopt.search.attributes import CURVE, ERROR, GROUPS, PATH, STOPPED, pack
+from mcvopt.search.attributes import CURVE, ERROR, GROUPS, STOPPED, TIES, pack
 from mcvopt.search.evaluation import Step, evaluate, per_molecule
 from mcvopt.search.problem import Problem
-from mcvopt.search.pruner import best_trial, paired_differences
+from mcvopt.search.pruner import best_trial, is_behind, paired_differences
 from mcvopt.search.runs import Run
 from mcvopt.search.space import SearchSpace, tidy
 
@@ -82,7 +82,7 @@ def score_trial(
     attributes = outcome.attributes(path) | {"seconds": round(time.perf_counter() - started, 3)}
     attributes["shrinkage"] = problem.shrinkages[outcome.shrinkage]
     if path:
-        attributes[PATH] = {"name": denoiser.path, "ties": outcome.ties(path)}
+        attributes[TIES] = f"{denoiser.path}={','.join(map(str, outcome.ties(path)))}"
     if denoiser.iterative and not stopped:
         attributes[GROUPS] = pack(outcome.groups)
     for key, value in attributes.items():
@@ -118,9 +118,8 @@ class _Outcome:
     def ties(self, path: Sequence[int]) -> list[int]:
         """The path's values whose loss is within one paired standard error of the lowest."""
         groups = self.total.loss[np.arange(len(path)), self.losses.argmin(axis=1)]
-        lowest = groups[self.losses.min(axis=1).argmin()]
-        behind = (per_molecule(point - lowest, self.total.molecules) for point in groups)
-        return [int(value) for value, (gap, se) in zip(path, behind, strict=True) if gap <= se]
+        gaps = groups - groups[self.losses.min(axis=1).argmin()]
+        return [int(value) for value, gap in zip(path, gaps, strict=True) if not is_behind(gap)]
 
     def attributes(self, path: Sequence[int]) -> dict[str, Any]:
         gains, molecules = self.total.gain, self.total.molecules

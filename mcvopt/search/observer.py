@@ -1,10 +1,14 @@
 """What the coordinator tells whoever shows progress or annotates the studies."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import optuna
 
 from mcvopt.search.method_search import MethodSearch
+
+if TYPE_CHECKING:
+    from mcvopt.search.result import RunResult
 
 
 class Observer:
@@ -24,3 +28,6 @@ class Observer:
 
     def selection_finished(self, study: optuna.Study) -> None:
         """The run is complete."""
+
+    def concluded(self, result: RunResult) -> None:
+        """The complete run has been read back."""

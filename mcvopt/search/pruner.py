@@ -42,8 +42,7 @@ class PairedPruner(optuna.pruners.BasePruner):
         if best is None:
             return False
         differences = paired_differences(unpack(trial.user_attrs[GROUPS]), best)
-        error = differences.std(ddof=1) / np.sqrt(len(differences))
-        return bool(differences.mean() > self.threshold * error)
+        return is_behind(differences, self.threshold)
 
     def _outside_the_leaders(
         self, step: int, trial: FrozenTrial, finished: list[FrozenTrial]
@@ -63,6 +62,11 @@ def best_trial(trials: Iterable[FrozenTrial]) -> FrozenTrial | None:
         and STOPPED not in trial.user_attrs
     )
     return min(scored, key=lambda trial: trial.values[0], default=None)
+
+
+def is_behind(differences: np.ndarray, n_errors: float = 1.0) -> bool:
+    """Whether the mean of paired differences in loss is more than so many standard errors."""
+    return bool(differences.mean() > n_errors * differences.std(ddof=1) / np.sqrt(len(differences)))
 
 
 def paired_differences(groups: np.ndarray, best: FrozenTrial) -> np.ndarray:
