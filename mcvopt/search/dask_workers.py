@@ -116,6 +116,7 @@ class DaskWorkers:
                 "lost the Dask scheduler. Finished trials are kept: the same command resumes."
             ) from None
         newcomers = present - {*self._idle, *self._running}
+        self._problems = {a: held for a, held in self._problems.items() if a in present}
         self._idle = [*sorted(newcomers), *(a for a in self._idle if a in present)]
         return present
 
@@ -125,10 +126,11 @@ class DaskWorkers:
             address = self._idle.pop()
             if address not in self._problems and not self._send_problem(address):
                 continue
-            task = self._running[address] = self._waiting.popleft()
+            task = self._waiting.popleft()
             arguments = _pickled(task.job), self._problems[address], version("mcvopt")
             task.future = self._client.submit(run_job, *arguments, workers=[address], pure=False)
             task.future.add_done_callback(self._alarms.put)
+            self._running[address] = task
 
     def _send_problem(self, address: str) -> bool:
         """Give a worker its own copy, once; false if it has left."""
