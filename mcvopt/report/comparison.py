@@ -17,7 +17,11 @@ _BASELINES = {"mean": "mean (no structure)", "raw": "raw (own counts)"}
 
 
 def gain_axis(loss: str, **settings: object) -> Spec:
-    return axis(f"gain (higher is better)<br><sub>{gain_unit(loss)}</sub>", **settings)
+    return axis(_with_remark("gain (higher is better)", gain_unit(loss)), **settings)
+
+
+def _with_remark(title: str, remark: str) -> str:
+    return f'{title}<br><span style="font-size:11px">{remark}</span>'
 
 
 def methods_figure(result: RunResult) -> Spec:
@@ -71,7 +75,7 @@ def standings_figure(
         marker={"color": colours, "size": 7},
         **charts.panel(1),
     )
-    paired = axis("behind the best<br><sub>paired, on the same cells</sub>")
+    paired = axis(_with_remark("behind the best", "paired, on the same cells"))
     return figure(
         "The methods on new splits (± 1 standard error)",
         [bars, points],
@@ -152,19 +156,14 @@ def breakdown_figure(result: RunResult, by: str) -> Spec | None:
                 line={"color": colour, "width": 1.3},
             )
         )
-    names = named_axis(axis_title, [row["label"] for row in rows])
-    if by != "batch":
-        names |= {
-            "tickangle": 0,
-            "ticktext": [t.replace(" ", "<br>", 1) for t in names["ticktext"]],
-        }
     return figure(
         title,
         traces,
         showlegend=True,
-        xaxis=names,
+        height=380,
+        xaxis=named_axis(axis_title, [row["label"] for row in rows]),
         yaxis=gain_axis(result.protocol.loss, rangemode="tozero"),
-        **charts.legend_beside() if len(traces) > 3 else {},
+        **charts.legend_beside(),
     )
 
 

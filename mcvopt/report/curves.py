@@ -1,6 +1,5 @@
 """Figures of one method's search: its loss along each parameter, with the ties."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -24,6 +23,7 @@ _MOST_CURVES, _MOST_NAMED_CURVES, _MOST_POINTS = 30, 4, 300
 _LOSS_TITLE = "held-out loss (lower is better)"
 _TIE_FILL = "rgba(86, 180, 233, 0.25)"
 _MARKERS = {
+    "pruned": {"color": charts.GREY, "size": 6, "symbol": "circle-open"},
     "other trials": {"color": charts.GREY, "size": 6},
     "ties": {"color": charts.BLUE, "size": 8},
     "default": {"color": charts.INK, "size": 10, "symbol": "diamond-open"},
@@ -53,8 +53,13 @@ class SearchView:
         self.name, self.trials, self.best = name, trials, best
         scored = [t for t in trials if t.state == TrialState.COMPLETE and "gain" in t.user_attrs]
         self.scored = sorted(scored, key=lambda trial: trial.values[0])[:_MOST_POINTS]
+        pruned = [t for t in trials if t.state == TrialState.PRUNED and t.value is not None]
+        self._pruned = pruned[-_MOST_POINTS:]
+        self._drawn = self.scored + self._pruned
         self.tied = [t for t in self.scored if best and (t is best or _ties_with(best, t))]
-        self.default = next((trial for trial in scored if trial.user_attrs.get(DEFAULT)), None)
+        self.default = next(
+            (trial for trial in scored[::-1] if trial.user_attrs.get(DEFAULT)), None
+        )
         stored: str = best.user_attrs.get(TIES, "") if best else ""
         self.path, _, ties = stored.rpartition("=")
         self._path_ties = [int(value) for value in ties.split(",") if value]
@@ -82,7 +87,7 @@ class SearchView:
                 name,
                 describe_value(defaults.get(name, "")),
                 describe_value(value),
-                self.describe_ties(name) or "none",
+                self.describe_ties(name) or "–",
                 describe_parameter(self.name, name),
             )
             for name, value in (self.best.params if self.best else {}).items()
@@ -94,17 +99,24 @@ class SearchView:
         Parameters beyond `most_panels` go into further figures.
         """
         if self.best is None:
-            waiting = charts.message_figure(plotly_text(self.name), "No trial is complete yet.")
-            return {"parameters": waiting}
+            return {"parameters": self._message("No trial is complete yet.")}
         others = [name for name in self.best.params if name != self.path]
-        varied = [name for name in others if len({t.params.get(name) for t in self.scored}) > 1]
+        varied = [name for name in others if len({t.params.get(name) for t in self._drawn}) > 1]
         figures = {"curves": self._curves(self.best, self.path, varied)} if self.path else {}
-        shown = varied if varied or figures else others
-        for place, names in enumerate(itertools.batched(shown, most_panels, strict=False)):
-            figures[f"parameters{place or ''}"] = self._parameters(self.best, names)
         if (self.best.last_step or 0) > self.best.user_attrs["splits"]:
             figures["epochs"] = self._epochs(self.best)
+        shown = varied if varied or figures else others[:1]
+        if not shown:
+            return figures or {"parameters": self._message("The method has no parameters.")}
+        n_figures = math.ceil(len(shown) / most_panels)
+        for place in range(n_figures):
+            figures[f"parameters{place or ''}"] = self._parameters(
+                self.best, shown[place::n_figures]
+            )
         return figures
+
+    def _message(self, words: str) -> Spec:
+        return charts.message_figure(plotly_text(self.name), words)
 
     def _curves(self, best: FrozenTrial, path: str, varied: list[str]) -> Spec:
         distinct: dict[str, FrozenTrial] = {}
@@ -163,6 +175,7 @@ class SearchView:
         n_columns = min(len(names), 2 if len(names) <= 4 else 3)
         n_rows = math.ceil(len(names) / n_columns)
         groups: _Groups = {
+            "pruned": self._pruned,
             "other trials": [trial for trial in self.scored if trial not in self.tied],
             "ties": [trial for trial in self.tied if trial is not best],
             "default": [self.default],
@@ -180,17 +193,17 @@ class SearchView:
             elif getattr(best.distributions[name], "log", False):
                 x |= {"type": "log", "tickvals": self._log_ticks(name), "exponentformat": "e"}
             x["domain"] = charts.domain(column, n_columns, 0.04)
-            y = axis("" if column else _LOSS_TITLE if n_rows == 1 else "held-out loss")
+            y = axis("" if column else "held-out loss")
             y |= {"domain": charts.domain(n_rows - 1 - row, n_rows, 0.5 / n_rows)}
             y |= {"showticklabels": not column} | ({"matches": "y"} if number else {})
             axes |= charts.panel_axes(number, x, y)
             traces += self._marks(name, groups, number, choices)
-        title = plotly_text(f"{self.name}: each trial's loss, by parameter")
-        return figure(title, traces, height=110 + 220 * n_rows, **axes)
+        title = plotly_text(f"{self.name}: each trial's loss (lower is better)")
+        return figure(title, traces, height=120 + 210 * n_rows, **axes)
 
     def _choices(self, name: str) -> list[Any]:
         """The values tried, if they are names rather than numbers."""
-        tried = [trial for trial in self.scored if name in trial.params]
+        tried = [trial for trial in self._drawn if name in trial.params]
         values = list(dict.fromkeys(trial.params[name] for trial in tried))
         named = isinstance(tried[0].distributions[name], CategoricalDistribution)
         if not named:
@@ -198,7 +211,7 @@ class SearchView:
         return sorted(values) if all(map(_is_number, values)) else sorted(values, key=str)
 
     def _log_ticks(self, name: str) -> list[float | None]:
-        values = [trial.params[name] for trial in self.scored if name in trial.params]
+        values = [trial.params[name] for trial in self._drawn if name in trial.params]
         low, high = math.floor(math.log10(min(values))), math.ceil(math.log10(max(values)))
         steps = (1, 2, 5) if max(values) < 50 * min(values) else (1,)
         return short(step * 10.0**power for power in range(low, high + 1) for step in steps)

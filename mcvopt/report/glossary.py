@@ -9,7 +9,7 @@ _METHODS = {
     "autoencoder": "A neural network that rebuilds each cell from a short summary of it.",
     "ebmf": "Empirical Bayes matrix factorisation: gene programmes, each shrunk by its evidence.",
     "scvi": "scVI: a neural network with a probabilistic model of the counts.",
-    "blend": "A weighted mix of the other tuned methods, pulled towards each cell's own counts.",
+    "blend": "Combines the other tuned methods, then pulls towards each cell's own counts.",
 }
 _PARAMETERS = {
     "n_components": "principal components",
@@ -21,6 +21,11 @@ _PARAMETERS = {
     "values": "scale that is averaged",
     "decay": "how fast weight falls with distance",
     "n_factors": "gene programmes",
+    "scaling": "how cells' depths are evened out",
+    "variance": "model of the noise",
+    "cell_prior": "prior on cells' scores",
+    "gene_prior": "prior on genes' loadings",
+    "backfit": "whether earlier programmes are refitted",
     "bottleneck": "length of a cell's summary",
     "width": "units in a layer",
     "depth": "hidden layers",

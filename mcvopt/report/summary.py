@@ -140,7 +140,7 @@ def checks_of(result: RunResult) -> list[str]:
             f"their mean ({induced['raw_variation']:.0%} before). Do not test on denoised values."
         )
     if batches := details.get("by_batch"):
-        gains = (f"{row['label']} {row['gain']:.1f} ± {row['gain_se']:.1f}" for row in batches)
+        gains = (f"{row['label']}: {row['gain']:.1f} ± {row['gain_se']:.1f}" for row in batches)
         checks.append(f"Gain by batch: {'; '.join(gains)}.")
     if pull := details.get("pull_by_expression"):
         shares = (f"{row['label']}: {row['share']:.0%}" for row in pull)

@@ -177,7 +177,7 @@ def _method_result(
     scored: FrozenTrial, params: dict[str, Any], trials: list[FrozenTrial], **more: Any
 ) -> MethodResult:
     if searched := best_trial(trial for trial in trials if trial.params == params):
-        default = next((t for t in trials if t.user_attrs.get(DEFAULT)), None)
+        default = next((t for t in reversed(trials) if t.user_attrs.get(DEFAULT)), None)
         same_kind = [t for t in trials if t.params.keys() == params.keys()]
         more |= {
             "default_gain": default.user_attrs.get("gain") if default else None,

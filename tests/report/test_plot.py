@@ -26,7 +26,9 @@ def test_the_comparison_shows_each_gain_and_paired_error(result):
     assert list(bars.error_x.array) == [method.gain_se for method in methods]
     assert list(paired.error_x.array) == [method.behind_se for method in methods]
     default, tuned = plot.tuning(result).data
-    assert all(before <= after for before, after in zip(default.x, tuned.x, strict=True))
+    searched = [method for name, method in result.methods.items() if name in result.trials]
+    assert list(default.x) == [method.default_gain for method in searched]
+    assert list(tuned.x) == [method.search_gain for method in searched]
 
 
 @pytest.mark.parametrize("method", ["pca", "diffusion"])
