@@ -16,6 +16,7 @@ from mcvopt.errors import DenoiserError, InputError
 from mcvopt.io import Dataset, as_dataset, check_suitable, write_counts
 from mcvopt.io.returned import exchange_names, read_returned
 from mcvopt.prediction import Prediction
+from mcvopt.report.annotations import Annotator
 from mcvopt.search import external
 from mcvopt.search.config import load_config
 from mcvopt.search.own import check_method_name
@@ -175,5 +176,8 @@ class Exchange:
 
         run = self.result.run
         with quiet_optuna(), open_storage(location, write=True, run=run.name) as storage:
-            external.enter_outside(storage, run, self.problem, name, read)
-            return Result.of(read_result(storage, run.name))
+            annotator = Annotator(storage, run)
+            external.enter_outside(storage, run, self.problem, name, read, annotator)
+            result = read_result(storage, run.name)
+            annotator.concluded(result)
+            return Result.of(result)

@@ -30,7 +30,7 @@ def report(
     settings, result = load_config(config), load_result(db, name=name)
     dataset = None if counts is None else read_as_tuned(counts, result)
     if dataset is not None:
-        print(f"Refitting {result.winner} to show marker genes.", file=sys.stderr)
+        print(f"Refitting {result.runnable_winner} to show marker genes.", file=sys.stderr)
     write_dataset_report(result, out, dataset, genes, settings)
     print(f"Wrote {out}.")
 

@@ -77,6 +77,7 @@ def enter_outside(
     problem: Problem,
     name: str,
     read: Callable[[int, Input, np.ndarray], Prediction],
+    observer: Observer,
 ) -> None:
     """Score a tool, and make a selection of it and the run's latest finalists.
 
@@ -89,4 +90,4 @@ def enter_outside(
     entry = {"params": {}, "function": None, "origin": {OUTSIDE: True, "revision": digest}}
     latest = [*filter(is_finished, selections(storage, run))][-1]
     scored = standing_finalists(latest) | {name: Scored(entry, trial)}
-    select(storage, run, [], ThisProcess(problem), Observer(), scored=scored)
+    select(storage, run, [], ThisProcess(problem), observer, scored=scored)
