@@ -10,7 +10,17 @@ from mcvopt.denoisers.base import Denoiser, Input, Params
 from mcvopt.errors import InputError
 from mcvopt.prediction import Prediction
 
-_RUNGS = (2, 6, 18)
+_RUNGS = (2, 6, 15)
+_QUICK = {
+    "bottleneck": 32,
+    "width": 128,
+    "skip": True,
+    "transform": "sqrt_normalised",
+    "holdout": 0.3,
+    "optimiser": "adam",
+    "learning_rate": 7e-3,
+    "weight_decay": 1.0,
+}
 
 
 class Autoencoder(Denoiser):
@@ -21,6 +31,7 @@ class Autoencoder(Denoiser):
         "bottleneck": IntDistribution(2, 128, log=True),
         "width": IntDistribution(64, 512, log=True),
         "depth": IntDistribution(1, 3),
+        "skip": CategoricalDistribution((False, True)),
         "n_genes": IntDistribution(500, 2000, log=True),
         "transform": CategoricalDistribution(tuple(INPUT_SCALES)),
         "likelihood": CategoricalDistribution(("poisson", "nb", "mse")),
@@ -28,14 +39,15 @@ class Autoencoder(Denoiser):
         "dropout": FloatDistribution(0, 0.5, step=0.05),
         "optimiser": CategoricalDistribution(("adam", "aggmo")),
         "learning_rate": FloatDistribution(5e-4, 3e-2, log=True),
-        "weight_decay": FloatDistribution(1e-3, 3, log=True),
-        "batch_size": IntDistribution(32, 512, log=True),
-        "epochs": IntDistribution(10, 60, step=10),
+        "weight_decay": FloatDistribution(1e-2, 3, log=True),
+        "batch_size": IntDistribution(64, 512, log=True),
+        "epochs": IntDistribution(10, 40, step=10),
     }
     defaults = {  # Batson, Royer and Webber's, where they say
         "bottleneck": 12,
         "width": 512,
         "depth": 1,
+        "skip": False,
         "n_genes": 1000,
         "transform": "log1p_counts",
         "likelihood": "poisson",
@@ -43,22 +55,11 @@ class Autoencoder(Denoiser):
         "dropout": 0.0,
         "optimiser": "aggmo",
         "learning_rate": 3e-3,
-        "weight_decay": 1e-3,
+        "weight_decay": 1e-2,
         "batch_size": 128,
-        "epochs": 30,
+        "epochs": 20,
     }
-    starts = (
-        {
-            "bottleneck": 32,
-            "width": 128,
-            "transform": "log1p",
-            "holdout": 0.3,
-            "dropout": 0.1,
-            "optimiser": "adam",
-            "learning_rate": 5e-3,
-            "weight_decay": 1.0,
-        },
-    )
+    starts = (_QUICK, {**_QUICK, "n_genes": 2000, "weight_decay": 1.5, "epochs": 30})
     n_trials = 20
     iterative = True
 

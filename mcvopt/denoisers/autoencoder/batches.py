@@ -11,6 +11,8 @@ from mcvopt.denoisers.base import Input, stage
 from mcvopt.expectation import LOG, SQRT
 from mcvopt.simd import f32, kernel, log1p
 
+type Index = np.ndarray | slice
+
 # name: (shape, whether counts are divided by the cell's size factor)
 INPUT_SCALES = {
     "log1p": (LOG, True),
@@ -19,6 +21,7 @@ INPUT_SCALES = {
     "sqrt_normalised": (SQRT, True),
 }
 _CELLS_FOR_MOMENTS = 1024
+_INPUT_SPREAD = 0.5
 _LARGEST_TABULATED = 255
 
 
@@ -46,26 +49,36 @@ def columns_of(data: Input, n_genes: int) -> Columns:
     return Columns(matrix.tocsr(), genes, pooled, totals)
 
 
-class Batches:
-    """Makes the network's inputs, which are transformed, centred and scaled, and its targets.
+@dataclass(frozen=True)
+class Scaling:
+    """Turns counts into inputs: (transform(counts ÷ `sizes`) - `centres`) × `scale`."""
 
-    Attributes
-    ----------
-    sizes
-        Each cell's size factor; all are 1 unless the transform normalises.
-    """
+    shape: int
+    sizes: np.ndarray
+    centres: np.ndarray
+    scale: float
+
+    def __call__(
+        self, counts: np.ndarray, cells: Index, columns: Index, share: float = 1.0
+    ) -> np.ndarray:
+        """Overwrite a float32 block that holds some `share` of each cell's molecules."""
+        per_size = 1 / (self.sizes[cells] * f32(share))
+        _standardise(counts, self.shape, per_size, self.centres[columns], f32(self.scale))
+        return counts
+
+
+class Batches:
+    """Makes the network's inputs and targets."""
 
     def __init__(self, data: Input, columns: Columns, transform: str) -> None:
         self._arrays, self._rng = arrays_of(columns.matrix), np.random.default_rng((data.seed, 1))
-        self._shape, normalises = INPUT_SCALES[transform]
-        depths, self.n_columns = data.counts.depths, len(columns.totals)
-        self.sizes = (depths / np.median(depths) if normalises else np.ones_like(depths)).astype(
-            f32
-        )
-        self._centres, self._scale = np.zeros(self.n_columns, f32), f32(1)
+        shape, normalises = INPUT_SCALES[transform]
+        depths = data.counts.depths.astype(f32)
+        sizes = depths / np.median(depths) if normalises else np.ones_like(depths)
+        self.scaling = Scaling(shape, sizes, np.zeros(len(columns.totals), f32), 1.0)
         sample, _ = self.draw(self._rng.permutation(len(depths))[:_CELLS_FOR_MOMENTS], 0.0)
-        self._centres = sample.mean(axis=0)
-        self._scale = f32(0.5 / max(np.sqrt(sample.var(axis=0).mean()), 1e-3))
+        spread = max(float(np.sqrt(sample.var(axis=0).mean())), 1e-3)
+        self.scaling = Scaling(shape, sizes, sample.mean(axis=0), _INPUT_SPREAD / spread)
 
     def draw(self, cells: np.ndarray, holdout: float) -> tuple[np.ndarray, np.ndarray]:
         """Inputs, and the counts to predict from them.
@@ -73,14 +86,12 @@ class Batches:
         Each molecule is a target with probability `holdout`, and otherwise an input. At 0 it is
         both, and no random number is used.
         """
-        inputs, targets = np.zeros((2, len(cells), self.n_columns), f32)
+        inputs, targets = np.zeros((2, len(cells), len(self.scaling.centres)), f32)
         state = self._rng.integers(2**64, dtype=np.uint64) if holdout else np.uint64(0)
         _deal(*self._arrays, cells, binomial_quantiles(holdout), state, inputs, targets)
         if not holdout:
             targets[:] = inputs
-        per_size = 1 / (self.sizes[cells] * f32(1 - holdout))
-        _standardise(inputs, self._shape, per_size, self._centres, self._scale)
-        return inputs, targets
+        return self.scaling(inputs, cells, slice(None), 1 - holdout), targets
 
 
 @cache

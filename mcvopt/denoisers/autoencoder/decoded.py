@@ -1,53 +1,64 @@
 """A trained autoencoder's prediction. It holds only arrays, and decodes genes on demand."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from mcvopt.counts import Counts
-from mcvopt.denoisers.autoencoder.batches import Columns
+from mcvopt.denoisers.autoencoder.batches import Scaling
 from mcvopt.denoisers.autoencoder.pooled_genes import PooledGenes
 from mcvopt.prediction import Prediction
 
 type Link = Callable[[np.ndarray], np.ndarray]
 
 
+@dataclass(frozen=True)
+class OutputLayer:
+    """Output = hidden @ `weights`.T + `biases` + input × `skips`."""
+
+    weights: np.ndarray
+    biases: np.ndarray
+    skips: np.ndarray
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Decoded(Prediction):
-    """Each cell's bottleneck `code` and last `hidden` layer, and the output layer that follows."""
+    """Each cell's bottleneck `code` and last `hidden` layer, and what turns those into counts.
 
-    def __init__(
-        self,
-        counts: Counts,
-        columns: Columns,
-        code: np.ndarray,
-        hidden: np.ndarray,
-        weights: np.ndarray,
-        biases: np.ndarray,
-        link: Link,
-    ) -> None:
-        self.code, self.hidden = code, hidden
-        self._weights, self._biases, self._link = weights, biases, link
-        self._ranks = np.argsort(np.concatenate([columns.genes, columns.pooled]))
-        self._n_outputs = len(columns.genes)
-        if len(columns.pooled):
-            pool = self._decode(np.array([self._n_outputs]))[:, 0]
-            self._pooled = PooledGenes.fit(counts, columns.pooled, hidden, pool)
+    Attributes
+    ----------
+    ranks, n_own
+        Each gene's place by expression. The first `n_own` have outputs; the rest are `pooled`.
+    """
 
-    def _decode(self, outputs: np.ndarray) -> np.ndarray:
-        values = self.hidden @ self._weights[outputs].T
-        values += self._biases[outputs]
-        return self._link(values)
+    counts: Counts
+    ranks: np.ndarray
+    n_own: int
+    code: np.ndarray
+    hidden: np.ndarray
+    layer: OutputLayer
+    scaling: Scaling
+    link: Link
+    pooled: PooledGenes | None
 
     def along_path(self, genes: np.ndarray) -> Iterator[np.ndarray]:
-        ranks = self._ranks[genes]
-        own = ranks < self._n_outputs
-        if own.all():
-            yield self._decode(ranks)
+        own = self.ranks[genes] < self.n_own
+        if self.pooled is None or own.all():
+            yield self._decode(genes)
             return
-        block = self._pooled.block(np.maximum(ranks - self._n_outputs, 0))
+        block = self.pooled.block(np.maximum(self.ranks[genes] - self.n_own, 0))
         if own.any():
-            block[:, own] = self._decode(ranks[own])
+            block[:, own] = self._decode(genes[own])
         yield block
+
+    def _decode(self, genes: np.ndarray) -> np.ndarray:
+        columns = self.ranks[genes]
+        outputs = self.hidden @ self.layer.weights[columns].T
+        outputs += self.layer.biases[columns]
+        if (skips := self.layer.skips[columns]).any():
+            outputs += skips * self.scaling(self.counts.dense(genes), slice(None), columns)
+        return self.link(outputs)
 
     def cell_extras(self) -> dict[str, np.ndarray]:
         return {"mcvopt_autoencoder": self.code}

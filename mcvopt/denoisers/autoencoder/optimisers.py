@@ -16,11 +16,11 @@ _CYCLES = 3
 
 
 class Optimiser(ABC):
-    """Updates a network's weights, which decay apart from the gradient, and its biases."""
+    """Updates a network. Weight decay is applied apart from the gradient."""
 
     def __init__(self, network: Network, weight_decay: float) -> None:
-        self.tensors = [*network.weights, *network.biases]
-        self.decays = [weight_decay] * len(network.weights) + [0.0] * len(network.biases)
+        self.tensors = [*network.weights, *network.undecayed]
+        self.decays = [weight_decay] * len(network.weights) + [0.0] * len(network.undecayed)
 
     @staticmethod
     @abstractmethod

@@ -10,12 +10,14 @@ import numpy as np
 
 from mcvopt.counts import Counts
 from mcvopt.linalg import transposed_product
+from mcvopt.resources import slices
 from mcvopt.simd import f32
 
 _N_FEATURES = 32
 _FLOOR = 0.1  # the least share of its mean rate that a gene gets in any cell
 _PRIOR_SCALES = np.geomspace(0.05, 50, 10)
 _EM_STEPS = 10
+_GENES_PER_PRODUCT = 2048
 
 
 @dataclass(frozen=True)
@@ -35,8 +37,9 @@ class PooledGenes:
         exposures = (pool + 1e-6) / (pool + 1e-6).sum(dtype=float)
         features, totals = _whitened(hidden, exposures.astype(f32)), counts.totals[genes]
         # With whitened features these are standard normal for a gene that follows the pool.
-        scores = transposed_product(counts.with_values(counts.matrix.data.astype(f32)), features)
-        scores = scores[genes] / np.sqrt(totals)[:, None]
+        parts = (counts.matrix[:, genes[part]] for part in slices(len(genes), _GENES_PER_PRODUCT))
+        sums = [transposed_product(part.astype(f32), features) for part in parts]
+        scores = np.concatenate(sums) / np.sqrt(totals)[:, None]
         slopes = _shrunk(scores, totals) / np.sqrt(totals)[:, None]
         return cls(exposures.astype(f32), totals.astype(f32), features, slopes.astype(f32))
 

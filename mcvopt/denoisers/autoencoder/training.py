@@ -12,11 +12,11 @@ from mcvopt.denoisers.autoencoder.decoded import Decoded
 from mcvopt.denoisers.autoencoder.likelihoods import LIKELIHOODS
 from mcvopt.denoisers.autoencoder.network import Network
 from mcvopt.denoisers.autoencoder.optimisers import OPTIMISERS
+from mcvopt.denoisers.autoencoder.pooled_genes import PooledGenes
 from mcvopt.denoisers.base import Input, Params
 from mcvopt.denoisers.devices import resolve_device
 from mcvopt.errors import DenoiserError
 from mcvopt.resources import n_threads, one_blas_thread, slices
-from mcvopt.simd import f32
 
 MOST_CELLS_PER_EPOCH = 10_000
 _FEWEST_STEPS_PER_EPOCH = 8
@@ -42,7 +42,7 @@ class Training:
         self.columns = columns_of(data, params["n_genes"])
         self.batches = Batches(data, self.columns, params["transform"])
         self.likelihood = LIKELIHOODS[params["likelihood"]](
-            data.counts.depths, self.batches.sizes, params["holdout"] or 1
+            data.counts.depths, self.batches.scaling.sizes, params["holdout"] or 1
         )
         baseline = self.likelihood.baseline(self.columns.totals)
         self.network = Network(baseline, params, data.seed, self.device)
@@ -68,24 +68,31 @@ class Training:
     @torch.no_grad()
     def prediction(self) -> Decoded:
         """Pass every cell through the network, with all of its molecules."""
-        cells = np.arange(self.counts.n_cells)
-        code, hidden = (
-            np.empty((len(cells), self.params[n]), f32) for n in ("bottleneck", "width")
-        )
-        log_sums = np.empty(len(cells), f32)
+        cells, parts = np.arange(self.counts.n_cells), []
         for part in slices(len(cells), _CELLS_PER_PASS):
             inputs, _ = self.batches.draw(cells[part], 0.0)
-            *layers, outputs = self.network(self._tensor(inputs), training=False)
-            layers.append(outputs.logsumexp(1))
-            self._check_finite(*layers)
-            code[part], hidden[part], log_sums[part] = (layer.cpu().numpy() for layer in layers)
-        weights, biases = (
-            group[-1].numpy(force=True).copy()
-            for group in (self.network.weights, self.network.biases)
+            code, hidden, outputs = self.network(self._tensor(inputs), training=False)
+            self._check_finite(code, hidden, outputs)
+            kept = code, hidden, outputs.logsumexp(1), outputs[:, -1:].clone()
+            parts.append([tensor.cpu().numpy() for tensor in kept])
+        codes, hiddens, log_sums, last = map(np.concatenate, zip(*parts, strict=True))
+        link, others = self.likelihood.link(log_sums), None
+        if len(self.columns.pooled):
+            with one_blas_thread():
+                others = PooledGenes.fit(
+                    self.counts, self.columns.pooled, hiddens, link(last)[:, 0]
+                )
+        return Decoded(
+            counts=self.counts,
+            ranks=np.argsort(np.concatenate([self.columns.genes, self.columns.pooled])),
+            n_own=len(self.columns.genes),
+            code=codes,
+            hidden=hiddens,
+            layer=self.network.output_layer(),
+            scaling=self.batches.scaling,
+            link=link,
+            pooled=others,
         )
-        link = self.likelihood.link(log_sums)
-        with one_blas_thread():
-            return Decoded(self.counts, self.columns, code, hidden, weights, biases, link)
 
     def _tensor(self, values: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(values).to(self.device)
