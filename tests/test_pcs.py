@@ -192,6 +192,8 @@ def test_tiny_inputs_give_a_finite_curve(shape, name, rate, seed):
     counts = np.random.default_rng(seed).poisson(rate, shape)
     counts[:2, :2] += 1
     options = {"n_top_genes": 3, "splits": 1, "neighbors": True, "allow_reads": True}
+    if seed % 2:
+        options |= {"batch": np.arange(len(counts)) == 0, "separate_batches": True}
     found = mcvopt.pcs(counts, **options, **RECIPES[name])
     assert np.isfinite(found.curve["gain"]).all()
     assert 0 <= found.ties[0] <= found.n_comps <= found.ties[1] < min(shape)

@@ -189,6 +189,8 @@ def pcs_dataset(
     curve = search.ranks(max_comps)
     graph = search.graph(curve) if neighbors and curve.best else None
     warnings = [*dataset.notes, *_warnings(curve, graph, search.limit, masked=mask is not None)]
+    if protocol.separate_batches and curve.best:
+        warnings.append("The answer is for PCA within batches: run the calls on each batch alone.")
     graph = graph if graph and graph.curve.best else None
     n_pcs, n_neighbors = (graph.n_pcs, graph.curve.best) if graph else (curve.best, None)
     calls = Calls(recipe, curve.best, n_pcs, n_neighbors, layer, mask)
