@@ -1,6 +1,6 @@
 """The speed and the answer of two one-thread Dask workers, against one.
 
-    python benchmarks/workers.py [--cells 3000 --genes 8000 --trials 16 --methods ...]
+    python benchmarks/workers.py [--cells 4000 --genes 12000 --trials 16 --methods ...]
 
 It needs two idle cores. Each cluster first tunes on a tiny matrix, which loads the libraries and
 the compiled code; that fixed cost is printed apart. The exit status is 1 if two workers are less
@@ -20,8 +20,8 @@ MIN_SPEEDUP = 1.7
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--cells", type=int, default=3000)
-    parser.add_argument("--genes", type=int, default=8000)
+    parser.add_argument("--cells", type=int, default=4000)
+    parser.add_argument("--genes", type=int, default=12000)
     parser.add_argument("--trials", type=int, default=16)
     parser.add_argument("--methods", default="pca,diffusion,magic")
     args = parser.parse_args()

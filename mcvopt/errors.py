@@ -22,3 +22,10 @@ def is_interrupt(error: BaseException | None) -> bool:
     while error is not None and not isinstance(error, KeyboardInterrupt):
         error = error.__context__
     return error is not None
+
+
+def failure_reason(error: DenoiserError | MemoryError) -> str:
+    """What to store with a trial that failed. Ctrl-C in disguise is raised as itself instead."""
+    if is_interrupt(error):
+        raise KeyboardInterrupt from None
+    return str(error) or "ran out of memory"

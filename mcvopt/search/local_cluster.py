@@ -23,7 +23,7 @@ from mcvopt.errors import MCVError
 
 _CANNOT_START = 78
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
-_SETTINGS = {
+_SETTINGS: dict[str, object] = {
     "distributed.scheduler.worker-ttl": None,  # a long computation may hold the GIL
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],

@@ -97,6 +97,19 @@ def test_code_that_resists_a_signal_is_stopped_quietly(code):
     assert (done.returncode, done.stderr) == (143, b"")
 
 
+def test_an_interrupt_that_a_denoiser_turns_into_an_error_fails_no_trial(tiny):
+    def compiled(counts, k=1):
+        try:
+            raise KeyboardInterrupt
+        except KeyboardInterrupt as error:
+            raise SystemError from error  # as numba does
+
+    storage = InMemoryStorage()
+    with pytest.raises(KeyboardInterrupt):
+        tiny.tune(storage, methods=[mcvopt.as_denoiser(compiled, {"k": [1, 2]})])
+    assert [study.n_trials for study in optuna.get_all_study_summaries(storage)] == [0]
+
+
 def test_a_full_disk_is_one_message_and_the_run_resumes(tiny, tmp_path, monkeypatch):
     db, connect = tmp_path / "run.db", sqlite3.connect
     tiny.tune(db, trials=1)
