@@ -8,6 +8,9 @@ from optuna.trial import FrozenTrial, TrialState
 
 from mcvopt.search.attributes import GROUPS, STOPPED, unpack
 
+# The best settings often start a little slower than the runner-up, so one leader is too few.
+_FEWEST_LEADERS = 2
+
 
 class PairedPruner(optuna.pruners.BasePruner):
     """Stops a trial of `MCVObjective` once it is clearly worse than the best one.
@@ -21,7 +24,7 @@ class PairedPruner(optuna.pruners.BasePruner):
     threshold
         How many standard errors worse a trial must be.
     reduction_factor
-        At each checkpoint of epochs, one trial in this many goes on.
+        At each checkpoint of epochs, one trial in this many goes on, and at least the best two.
     """
 
     def __init__(self, *, threshold: float = 2.5, reduction_factor: int = 3) -> None:
@@ -49,7 +52,7 @@ class PairedPruner(optuna.pruners.BasePruner):
     ) -> bool:
         rivals = [t.intermediate_values[step] for t in finished if step in t.intermediate_values]
         n_better = sum(rival < trial.intermediate_values[step] for rival in rivals)
-        return n_better >= max(1, (len(rivals) + 1) // self.reduction_factor)
+        return n_better >= max(_FEWEST_LEADERS, (len(rivals) + 1) // self.reduction_factor)
 
 
 def best_trial(trials: Iterable[FrozenTrial]) -> FrozenTrial | None:
