@@ -34,7 +34,7 @@ class Scores:
     Attributes
     ----------
     loss
-        The loss.
+        The loss, with `leak` added back.
     gain
         The improvement on the null model. For the Poisson loss each cell's prediction is first
         scaled to one total, so that evening out depths does not pass for structure.
@@ -116,9 +116,9 @@ class Scorer:
             else:
                 zeros = point.zeros
                 gains.append(improvement[0] + null.zeros - zeros)
-            losses.append(zeros + point.observed[0])
             echoed = improvement[1] - self._membership @ (training[:, None] * log_totals)
             leaks.append(self.echo * echoed)
+            losses.append(zeros + point.observed[0] + leaks[-1])
         gene_gain = np.zeros(0)
         if self.by_gene:
             null_by_gene = np.concatenate(null.by_gene)

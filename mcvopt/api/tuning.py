@@ -138,6 +138,8 @@ def _spaces(problem: Problem, config: Config, own: Mapping[str, Denoiser]) -> li
     changes = {find_denoiser(name, config, own).name: part for name, part in config.space.items()}
     imputers = [name for name, denoiser in BUILT_IN.items() if denoiser.handles_missing]
     names = config.methods or [*(imputers if problem.masks else DEFAULT_METHODS), *config.denoisers]
+    if [name.lower() for name in names] == ["blend"]:  # which needs members
+        names = list(DEFAULT_METHODS)
     denoisers = {d.name: d for d in (find_denoiser(name, config, own) for name in names)}
     for denoiser in denoisers.values():
         problem.check_accepts(denoiser)

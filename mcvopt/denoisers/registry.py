@@ -8,6 +8,7 @@ from mcvopt.denoisers.diffusion import Diffusion
 from mcvopt.denoisers.ebmf import EBMF
 from mcvopt.denoisers.magic import Magic
 from mcvopt.denoisers.pca import PCA
+from mcvopt.denoisers.scvi import SCVI
 
 BASELINES = (Mean(), Raw())
 
@@ -21,11 +22,15 @@ BUILT_IN: dict[str, Denoiser] = {
         Magic(),
         EBMF(),
         Autoencoder(),
+        SCVI(),
         Blend(),
     )
 }
 
-DEFAULT_METHODS = ("pca", "diffusion")
+DEFAULT_METHODS = ("pca", "diffusion", "autoencoder", "blend")
+
+# Shorter searches for a run that has blend, which gains little from its members' fine tuning.
+TRIALS_OF_MEMBERS = {"diffusion": 12, "autoencoder": 3}
 
 
 def complexity(name: str) -> float:

@@ -10,7 +10,6 @@ from mcvopt.search.runs import Run
 from mcvopt.search.verdict import NULL_METHOD
 
 _WIDTH = 100
-_NOTABLE_DUPLICATION = 0.01
 
 
 def answer_of(result: RunResult) -> str:
@@ -59,11 +58,12 @@ def warnings_of(result: RunResult) -> list[str]:
         found.append(
             "These gains are on masked entries: do not compare them with gains on molecules."
         )
-    elif data["duplication"] >= _NOTABLE_DUPLICATION and result.protocol.loss != "mse":
+    elif data["duplication"]:
         left = "" if net_gain is None else f" Without them the winner's gain is {net_gain:.1f}."
         found.append(
-            f"About {data['duplication']:.0%} of the molecules look counted twice. The selection "
-            f"and blend discount them.{left}"
+            f"About {data['duplication']:.0%} of the molecules look counted twice, which lets a "
+            "cell's own noise predict its held-out molecules. Every choice discounts them, as do "
+            f'all gains but the "final" ones.{left}'
         )
     if data["searched_cells"] == result.protocol.search_cells < data["cells"]:
         found.append(
@@ -163,7 +163,7 @@ def comparison_rows(result: RunResult) -> list[tuple[str, ...]]:
 
     leader = "winner" if result.selected else "best so far"
     rows: list[tuple[str, ...]] = [
-        ("method", "trials", "default", "tuned", "final", "behind the best", "")
+        ("method", "trials", "default", "tuned", "final", "net", "behind the best", "")
     ]
     for name, method in result.methods.items():
         rows.append(
@@ -173,11 +173,13 @@ def comparison_rows(result: RunResult) -> list[tuple[str, ...]]:
                 number(method.default_gain),
                 number(method.search_gain),
                 number(method.gain, method.gain_se) if result.selected else "",
+                number(method.net_gain),
                 number(method.behind, method.behind_se) if method.behind else "",
                 leader if name == result.winner else "tie" * (name in result.ties),
             )
         )
-    return rows
+    net = rows[0].index("net")
+    return rows if result.run.data["duplication"] else [row[:net] + row[net + 1 :] for row in rows]
 
 
 def _table(result: RunResult) -> str:

@@ -12,7 +12,7 @@ import numpy as np
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from mcvopt.denoisers.base import Denoiser, Params
-from mcvopt.errors import DenoiserError
+from mcvopt.errors import DenoiserError, failure_reason
 from mcvopt.search.attributes import DETAILS, ERROR, GROUPS, pack
 from mcvopt.search.evaluation import per_molecule, score_folds
 from mcvopt.search.problem import SELECTION, Problem
@@ -38,7 +38,7 @@ class Finalist:
         try:
             loss, attributes = self._score(problem)
         except (DenoiserError, MemoryError) as error:
-            return self.failed(str(error) or "ran out of memory")
+            return self.failed(failure_reason(error))
         attributes["seconds"] = round(time.perf_counter() - started, 3)
         trial = create_trial(value=loss, user_attrs=attributes)
         trial.datetime_start = began  # for the dashboard's timeline
@@ -54,10 +54,9 @@ class Finalist:
             predictions = [self.denoiser.predict(fold.data, self.params) for fold in folds]
             splits.append(score_folds(folds, predictions))
         scores = reduce(add, splits)
-        net_losses = (scores.loss + scores.leak)[0]
-        if not np.isfinite(net_losses).all():
+        if not np.isfinite(scores.loss).all():
             raise DenoiserError("the loss is not finite; expected finite, non-negative counts")
-        best = int(net_losses.sum(axis=1).argmin())
+        best = int(scores.loss[0].sum(axis=1).argmin())
         loss, gain, leak = scores.loss[0, best], scores.gain[0, best], scores.leak[0, best]
         groups = np.array(
             [np.bincount(problem.groups, cells) for cells in (loss, gain, leak, scores.molecules)]

@@ -103,10 +103,12 @@ class MethodSearch:
         The most trials that the study is to hold.
     """
 
-    def __init__(self, study: optuna.Study, space: SearchSpace, config: Config) -> None:
+    def __init__(
+        self, study: optuna.Study, space: SearchSpace, config: Config, n_trials: int | None = None
+    ) -> None:
         self.study, self.space, self.config = study, space, config
         self.name = space.denoiser.name
-        self.budget = config.trials or space.denoiser.n_trials
+        self.budget = config.trials or n_trials or space.denoiser.n_trials
         self.trials: list[FrozenTrial] = []
         self.best: FrozenTrial | None = None
         self._running: list[TrialJob] = []

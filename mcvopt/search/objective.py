@@ -11,7 +11,7 @@ from optuna.distributions import BaseDistribution, FloatDistribution, IntDistrib
 from optuna.trial import TrialState
 
 from mcvopt.denoisers.base import Denoiser, Params
-from mcvopt.errors import DenoiserError
+from mcvopt.errors import DenoiserError, failure_reason
 from mcvopt.search.attributes import CURVE, ERROR, GROUPS, STOPPED, TIES, pack
 from mcvopt.search.evaluation import Step, evaluate, per_molecule
 from mcvopt.search.problem import Problem
@@ -77,7 +77,7 @@ def score_trial(
     try:
         outcome, stopped = _follow(trial, problem, denoiser, params, path, point)
     except (DenoiserError, MemoryError) as error:
-        trial.set_user_attr(ERROR, str(error) or "ran out of memory")
+        trial.set_user_attr(ERROR, failure_reason(error))
         return math.nan
     attributes = outcome.attributes(path) | {"seconds": round(time.perf_counter() - started, 3)}
     attributes["shrinkage"] = problem.shrinkages[outcome.shrinkage]
@@ -122,7 +122,7 @@ class _Outcome:
         return [int(value) for value, gap in zip(path, gaps, strict=True) if not is_behind(gap)]
 
     def attributes(self, path: Sequence[int]) -> dict[str, Any]:
-        gains, molecules = self.total.gain, self.total.molecules
+        gains, molecules = self.total.gain - self.total.leak, self.total.molecules
         gain, error = per_molecule(gains[self.point, self.shrinkage], molecules)
         attributes: dict[str, Any] = {"gain": gain, "gain_se": error, "splits": len(self.groups)}
         if path:

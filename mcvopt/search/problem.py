@@ -24,8 +24,8 @@ SEARCH, SELECTION, LAYOUT = range(3)  # independent random streams
 
 # Splits are repeated until they cover this many molecules. One split of more chooses within about
 # 0.1% regret of ten.
-_MOLECULES_WANTED = 2_000_000
-_MOST_SPLITS = 5
+_MOLECULES_WANTED = 1_200_000
+_MOST_SPLITS = 3
 _NEGLIGIBLE_DUPLICATION = 0.005
 
 

@@ -32,7 +32,7 @@ class MethodResult:
     behind, behind_se
         The paired difference from the lowest loss, in the units of gain.
     default_gain, search_gain
-        At the published default and at `params`, both on the search's splits.
+        At the published default and at `params`, both on the search's splits and net of duplicates.
     on_bound
         Parameters whose optimum lies at an end of the searched range.
     function

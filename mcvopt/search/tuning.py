@@ -8,7 +8,7 @@ import optuna
 from optuna.storages import BaseStorage
 
 from mcvopt.denoisers.base import Denoiser
-from mcvopt.denoisers.registry import BASELINES
+from mcvopt.denoisers.registry import BASELINES, TRIALS_OF_MEMBERS
 from mcvopt.errors import DenoiserError
 from mcvopt.search.attributes import ERROR
 from mcvopt.search.config import Config
@@ -31,8 +31,14 @@ def tune_run(
 ) -> None:
     """Continue a run until its searches are done or its time is up, and finish its selection."""
     deadline = time.monotonic() + (config.timeout or math.inf)
+    budgets = TRIALS_OF_MEMBERS if any(space.denoiser.combines for space in spaces) else {}
     searches = [
-        MethodSearch(_method_study(storage, run, space.denoiser), space, config)
+        MethodSearch(
+            _method_study(storage, run, space.denoiser),
+            space,
+            config,
+            budgets.get(space.denoiser.name),
+        )
         for space in spaces
         if space.distributions
     ]

@@ -43,12 +43,15 @@ def shows_structure(gain: float, error: float) -> bool:
 
 def decide(trials: Mapping[str, FrozenTrial]) -> Verdict:
     """Judge the finalists that were scored, given by name; the null model must be among them."""
-    net_gains, net_losses = {}, {}
+    net_gains, losses, real = {}, {}, []
     for name, trial in trials.items():
-        loss, gain, leak, molecules = unpack(trial.user_attrs[GROUPS])
-        net_gains[name], net_losses[name] = per_molecule(gain - leak, molecules), loss + leak
-    real = [name for name in net_gains if shows_structure(*net_gains[name])] or [NULL_METHOD]
-    lowest = min((net_losses[name] for name in real), key=sum)
-    behind = {name: per_molecule(loss - lowest, molecules) for name, loss in net_losses.items()}
+        losses[name], gain, leak, molecules = unpack(trial.user_attrs[GROUPS])
+        net_gains[name] = per_molecule(gain - leak, molecules)
+        # Both must hold, so that too large a discount cannot itself make a gain.
+        if shows_structure(*net_gains[name]) and shows_structure(*per_molecule(gain, molecules)):
+            real.append(name)
+    real = real or [NULL_METHOD]
+    lowest = min((losses[name] for name in real), key=sum)
+    behind = {name: per_molecule(loss - lowest, molecules) for name, loss in losses.items()}
     winner, *ties = sorted((n for n in real if behind[n][0] <= behind[n][1]), key=complexity)
     return Verdict(winner, tuple(ties), net_gains, behind)
