@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 
 import numpy as np
@@ -16,7 +17,7 @@ from mcvopt.denoisers.autoencoder.pooled_genes import PooledGenes
 from mcvopt.denoisers.base import Input, Params
 from mcvopt.denoisers.devices import resolve_device
 from mcvopt.errors import DenoiserError
-from mcvopt.resources import n_threads, one_blas_thread, slices
+from mcvopt.resources import one_blas_thread, slices
 
 MOST_CELLS_PER_EPOCH = 10_000
 _FEWEST_STEPS_PER_EPOCH = 8
@@ -25,13 +26,29 @@ _CELLS_PER_PASS = 512
 
 def train(data: Input, params: Params, rungs: Sequence[int]) -> Iterator[tuple[int, Decoded]]:
     """Yield a prediction after each number of epochs in `rungs`. Doing so changes no later one."""
-    torch.set_num_threads(n_threads())
-    training, done = Training(data, params), 0
+    with _one_torch_thread():
+        training, done = Training(data, params), 0
     for rung in rungs:
-        for _ in range(done, rung):
-            training.run_epoch()
-        done = rung
-        yield rung, training.prediction()
+        with _one_torch_thread():
+            for _ in range(done, rung):
+                training.run_epoch()
+            done, prediction = rung, training.prediction()
+        yield rung, prediction
+
+
+@contextmanager
+def _one_torch_thread() -> Iterator[None]:
+    """The steps are small, and torch's threads spin between them.
+
+    Beside other work, several threads are many times slower than one. One also gives the same
+    result on any number of cores.
+    """
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 class Training:
