@@ -60,7 +60,7 @@ class EBMF(Denoiser):
         _MIXTURES,
     )
     path = "n_factors"  # never widened unasked: every later trial would take twice as long
-    n_trials = 9
+    n_trials = 8
     handles_missing = True
 
     def limits(self, n_cells: int, n_genes: int) -> dict[str, int]:
