@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from mcvopt import lanes
-from mcvopt.counts import arrays_of
+from mcvopt.counts import Counts, arrays_of
 from mcvopt.denoisers.base import Input
 from mcvopt.denoisers.components import components, pearson_terms
 from mcvopt.denoisers.walk import transition_matrix
-from mcvopt.linalg import gather_product
+from mcvopt.linalg import gather_product, transposed_product
 from mcvopt.neighbours import nearest_neighbours
 from mcvopt.prediction import Prediction
 from mcvopt.simd import f32
@@ -36,8 +36,14 @@ class Regression(Prediction):
         # The last component stands for noise; the others keep what they have beyond it.
         kept = np.maximum(1 - variances[-1] / variances, 0).astype(f32)
         self.scores = scores * kept
-        self.cell_leverages = _capped(squares @ (kept / variances))
-        self.gene_leverages = _capped(np.square(self.loadings * gene_weights[:, None]) @ kept)
+        # An entry moves the cell's scores and the gene's loadings, and also turns the components.
+        total = _sum_of_squares(self.transform, self.centres, cell_weights, gene_weights)
+        left = max(total - variances.sum(), 0) / np.maximum(np.array(data.counts.shape) - rank, 1)
+        by_cell, by_gene = (
+            kept / (1 - np.minimum(noise, 0.9 * variances[-1]) / variances) for noise in left[::-1]
+        )
+        self.cell_leverages = _capped(squares @ (by_cell / variances))
+        self.gene_leverages = _capped(np.square(self.loadings * gene_weights[:, None]) @ by_gene)
 
     def along_path(self, genes: np.ndarray) -> Iterator[np.ndarray]:
         values = self.transform.dense(genes)
@@ -49,17 +55,28 @@ class Regression(Prediction):
         yield self.transform.inverse(values, residuals)
 
 
+def _sum_of_squares(
+    transform: Transform, centres: np.ndarray, cell_weights: np.ndarray, gene_weights: np.ndarray
+) -> float:
+    squares = transform.matrix()
+    np.square(squares.data, out=squares.data)
+    by_gene = transposed_product(squares, cell_weights[:, None] ** 2)[:, 0]
+    return float((by_gene - centres**2 * transform.sizes.sum()) @ gene_weights**2)
+
+
 def _capped(leverages: np.ndarray) -> np.ndarray:
     return np.minimum(leverages, _LARGEST_LEVERAGE).astype(f32)
 
 
 class Neighbourhoods(Prediction):
-    """The counts of other cells, pooled over a short and a long walk: a path of two points."""
+    """The counts of other cells, pooled over a short and a long walk: a path of two points.
 
-    def __init__(self, data: Input, points: np.ndarray | None = None) -> None:
-        self.counts = data.counts
-        if points is None:
-            points = components(data, "log1p", _GRAPH_RANK).scores[:, :_GRAPH_RANK]
+    `counts` are pooled, over neighbours that are found in `data`.
+    """
+
+    def __init__(self, counts: Counts, data: Input) -> None:
+        self.counts = counts
+        points = components(data, "log1p", _GRAPH_RANK).scores[:, :_GRAPH_RANK]
         others = nearest_neighbours(points, _NEIGHBOURS + 1, data.seed)[0][:, 1:]
         walk = transition_matrix(others, np.ones(others.shape, f32))
         self.walk, self.returns = arrays_of(walk), (walk * walk.T).sum(axis=1)[:, None]

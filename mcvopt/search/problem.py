@@ -10,8 +10,7 @@ from scipy import sparse
 
 from mcvopt.counts import Counts, fingerprint
 from mcvopt.denoisers.base import Denoiser, Input, StageCache
-from mcvopt.denoisers.leave_out import Regression
-from mcvopt.duplicates import duplicated_share, echo
+from mcvopt.denoisers.duplicates import duplicated_share, echo
 from mcvopt.errors import InputError
 from mcvopt.masking import MaskedScorer, MaskedSplit, draw_entries, hide_entries
 from mcvopt.modelled import Modelled
@@ -26,7 +25,6 @@ SEARCH, SELECTION, LAYOUT = range(3)  # independent random streams
 # 0.1% regret of ten.
 _MOLECULES_WANTED = 1_200_000
 _MOST_SPLITS = 3
-_NEGLIGIBLE_DUPLICATION = 0.005
 
 
 @dataclass(frozen=True)
@@ -85,8 +83,7 @@ class Problem:
         """
         if self.protocol.loss == "mse" or self.masks:
             return 0.0
-        share = duplicated_share(self.counts, Regression(Input(self.counts)))
-        return round(share, 4) if share >= _NEGLIGIBLE_DUPLICATION else 0.0
+        return duplicated_share(self.counts)
 
     def check_accepts(self, denoiser: Denoiser) -> None:
         """Refuse a method that would take masked entries for zeros."""

@@ -47,8 +47,8 @@ def decide(trials: Mapping[str, FrozenTrial]) -> Verdict:
     for name, trial in trials.items():
         losses[name], gain, leak, molecules = unpack(trial.user_attrs[GROUPS])
         net_gains[name] = per_molecule(gain - leak, molecules)
-        # Both must hold, so that too large a discount cannot itself make a gain.
-        if shows_structure(*net_gains[name]) and shows_structure(*per_molecule(gain, molecules)):
+        # Duplicates are only estimated: the gain must stand with none, and with a quarter more.
+        if all(shows_structure(*per_molecule(gain - k * leak, molecules)) for k in (0, 1.25)):
             real.append(name)
     real = real or [NULL_METHOD]
     lowest = min((losses[name] for name in real), key=sum)

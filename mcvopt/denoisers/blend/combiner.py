@@ -55,11 +55,11 @@ class Combiner:
         """The expected counts."""
         return _Posterior(self._outputs(entries)[1], entries.consensus, entries.own).mean
 
-    def relative_deviations(self, entries: Entries) -> np.ndarray:
-        """Standard deviation ÷ mean, by Robbins's identity: variance = mean × what x + 1 adds."""
+    def relative_variances(self, entries: Entries, of_priors: np.ndarray) -> np.ndarray:
+        """Variance ÷ mean², given that of the prior means. Robbins's identity gives the rest."""
         outputs, consensus = self._outputs(entries)[1], entries.consensus
         now, then = (_Posterior(outputs, consensus, entries.own + extra) for extra in (0, 1))
-        return np.sqrt(np.maximum(then.mean / now.mean - 1, 0))
+        return np.maximum(then.mean / now.mean - 1, 0) + of_priors / now.down
 
     def _outputs(self, entries: Entries) -> tuple[np.ndarray, np.ndarray]:
         """The activations (inputs, a row of ones, hidden units) and the three outputs."""

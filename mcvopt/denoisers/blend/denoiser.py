@@ -1,17 +1,19 @@
 """Fitting the blend: members on an inner split, the combiner on what that split holds out."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from mcvopt.counts import BLOCK_GENES, Counts
-from mcvopt.denoisers.base import Denoiser, Input, Params
+from mcvopt.denoisers.base import Denoiser, Input, Params, StageCache
 from mcvopt.denoisers.blend.combiner import Combiner, Examples
+from mcvopt.denoisers.blend.diagnostics import diagnose
 from mcvopt.denoisers.blend.evidence import Entries, Evidence
+from mcvopt.denoisers.blend.uncertainty import MemberVariance, probe_genes
+from mcvopt.denoisers.duplicates import duplicated_share, echo
 from mcvopt.denoisers.leave_out import Neighbourhoods, Regression
-from mcvopt.duplicates import duplicated_share, echo
 from mcvopt.prediction import Prediction
 from mcvopt.resources import map_threads, one_blas_thread, slices
 from mcvopt.scoring import sample_genes
@@ -43,57 +45,92 @@ class Blend(Denoiser):
         return Blend(members)
 
     def fit(self, data: Input, params: Params, path: Sequence[int]) -> Prediction:
-        combiner, diagnostics = self._learn(data, params)
-        return Blended(data.counts, self._fit_members(data, params), combiner, diagnostics)
+        probes = probe_genes(data.counts)
+        combiner, diagnostics, before = self._learn(data, params, probes)
+        combined = _Combined(data.counts, self._fit_members(data, params), combiner)
+
+        def measure(block: int) -> np.ndarray:
+            priors, surprises = before[block]
+            moved = TRAIN_FRACTION * combined.priors(probes[block]) / priors - 1
+            added = priors * (1 / TRAIN_FRACTION - 1)
+            return np.array([moved * surprises, added]).sum(axis=1, dtype=float)
+
+        sums = np.hstack(list(map_threads(measure, range(len(probes)))))
+        variance = MemberVariance.fit(data.counts.totals[np.concatenate(probes)], *sums)
+        return Blended(combined, variance, diagnostics)
 
     def _fit_members(self, data: Input, params: Params) -> list[Prediction]:
         tuned = [member.predict(data, params.get(member.name, {})) for member in self.members]
-        return [Regression(data), Neighbourhoods(data), *tuned]
+        return [Regression(data), Neighbourhoods(data.counts, data), *tuned]
 
-    def _learn(self, data: Input, params: Params) -> tuple[Combiner, dict[str, Any]]:
+    def _learn(
+        self, data: Input, params: Params, probes: Sequence[np.ndarray]
+    ) -> tuple[Combiner, dict[str, Any], list[tuple[np.ndarray, np.ndarray]]]:
+        """All that needs the inner split: the combiner, diagnostics, and the probes' priors."""
         split = split_molecules(data.counts, (data.seed, _INNER_STREAM))
-        members = self._fit_members(
-            replace(data, counts=split.train, key=(data.key, "inner")), params
-        )
-        duplicated = duplicated_share(split.train, members[0]) / TRAIN_FRACTION
+        train, held_out = split.train, Counts(split.validation)
+        members = self._fit_members(replace(data, counts=train, cache=StageCache()), params)
+        duplicated = duplicated_share(data.counts)
         rng = np.random.default_rng(data.seed)
         examples, genes = _draw_examples(split, members, echo(duplicated, TRAIN_FRACTION), rng)
         with one_blas_thread():
             combiner = Combiner(examples, rng)
+        inner = _Combined(train, members, combiner)
+
+        def probe(genes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            return inner.priors(genes), held_out.dense(genes) - split.ratio * inner.means(genes)
+
         names = [*_OWN_MEMBERS, *(member.name for member in self.members)]
-        return combiner, _diagnose(combiner, examples, genes, split.train, names)
+        diagnostics = diagnose(combiner, examples, genes, train, names)
+        return combiner, diagnostics, list(map_threads(probe, probes))
 
 
-class Blended(Prediction):
-    """The combiner's posterior, given members fitted on all of the input."""
+@dataclass(frozen=True)
+class _Combined:
+    """A combiner applied to the members of one fit, in blocks of genes."""
 
-    def __init__(
-        self,
-        counts: Counts,
-        members: Sequence[Prediction],
-        combiner: Combiner,
-        diagnostics: dict[str, Any],
-    ) -> None:
-        self.counts, self.members, self.combiner = counts, members, combiner
-        self._diagnostics = diagnostics
+    counts: Counts
+    members: Sequence[Prediction]
+    combiner: Combiner
 
-    def along_path(self, genes: np.ndarray) -> Iterator[np.ndarray]:
-        yield self._for_each_entry(self.combiner.posterior, genes)
+    def priors(self, genes: np.ndarray) -> np.ndarray:
+        return self.for_each_entry(genes, self.combiner.prior)
 
-    def relative_deviations(self, genes: np.ndarray) -> np.ndarray:
-        return self._for_each_entry(self.combiner.relative_deviations, genes)
+    def means(self, genes: np.ndarray) -> np.ndarray:
+        return self.for_each_entry(genes, self.combiner.posterior)
 
-    def diagnostics(self) -> dict[str, object]:
-        return self._diagnostics
-
-    def _for_each_entry(
-        self, compute: Callable[[Entries], np.ndarray], genes: np.ndarray
+    def for_each_entry(
+        self, genes: np.ndarray, compute: Callable[[Entries], np.ndarray]
     ) -> np.ndarray:
         evidence = Evidence(self.counts, self.members, genes)
         block = np.empty((self.counts.n_cells, len(genes)), f32)
         for cells in slices(len(block), _CELLS_PER_CHUNK):
             block[cells] = compute(evidence.entries(cells, slice(None))).reshape(-1, len(genes))
         return block
+
+
+class Blended(Prediction):
+    """The combiner's posterior, given members fitted on all of the input."""
+
+    def __init__(
+        self, combined: _Combined, variance: MemberVariance, diagnostics: dict[str, Any]
+    ) -> None:
+        self._combined, self._variance, self._diagnostics = combined, variance, diagnostics
+
+    def along_path(self, genes: np.ndarray) -> Iterator[np.ndarray]:
+        yield self._combined.means(genes)
+
+    def relative_deviations(self, genes: np.ndarray) -> np.ndarray:
+        of_priors = self._variance(self._combined.counts.totals[genes])
+
+        def variances(entries: Entries) -> np.ndarray:
+            by_entry = np.tile(of_priors, len(entries.own) // len(genes))
+            return self._combined.combiner.relative_variances(entries, by_entry)
+
+        return np.sqrt(self._combined.for_each_entry(genes, variances))
+
+    def diagnostics(self) -> dict[str, object]:
+        return self._diagnostics
 
 
 def _draw_examples(
@@ -125,38 +162,3 @@ def _draw_examples(
         np.concatenate(arrays, axis=-1).take(order, axis=-1) for arrays in zip(*drawn, strict=True)
     )
     return Examples(Entries(*entries), targets, weights, split.ratio), example_genes
-
-
-def _diagnose(
-    combiner: Combiner, examples: Examples, genes: np.ndarray, train: Counts, names: Sequence[str]
-) -> dict[str, Any]:
-    """On the inner split: the pull's share of the gain by expression, and the members' weights."""
-    some = slice(200_000)
-    entries, targets, weights = (
-        examples.entries[some],
-        examples.targets[some],
-        examples.weights[some],
-    )
-    prior, posterior = combiner.prior(entries), combiner.posterior(entries)
-    null = entries.consensus / np.exp(entries.features[len(names)])
-
-    def improvement(rates: np.ndarray, on: np.ndarray) -> np.ndarray:
-        return weights * (targets * np.log(rates / on) - examples.ratio * (rates - on))
-
-    pull, whole = improvement(posterior, prior), improvement(posterior, null)
-    shares = [
-        {"label": label, "share": float(np.clip(pull[inside].sum() / whole[inside].sum(), 0, 1))}
-        for label, mask in train.expression_bins().items()
-        if whole[inside := mask[genes[some]]].sum() > 0
-    ]
-    # A member's weight is how far the prior follows when that member alone predicts 10% more.
-    member_weights = {}
-    for row, name in enumerate(names):
-        features = entries.features.copy()
-        shift = np.log1p(0.1 * np.exp(features[row]) / len(names))
-        features[: len(names)] -= shift
-        features[row] += np.log(1.1)
-        features[len(names)] += shift
-        moved = combiner.prior(Entries(features, entries.consensus * np.exp(shift), entries.own))
-        member_weights[name] = float(weights @ (moved - prior) / (weights @ prior) / 0.1)
-    return {"pull_by_expression": shares, "member_weights": member_weights}

@@ -8,28 +8,32 @@ cells adds more pairs to some genes than to others, and few to rare ones.
 import numpy as np
 
 from mcvopt.counts import BLOCK_GENES, Counts
-from mcvopt.prediction import Prediction
+from mcvopt.denoisers.base import Input
+from mcvopt.denoisers.leave_out import Neighbourhoods
 from mcvopt.resources import map_threads, slices
 
 _FEWEST_MOLECULES = 40  # below this a gene's pairs are too few for a median
-_MOST_GENES = 1536
+_MOST_GENES, _MOST_CELLS = 1536, 5000
+_NEGLIGIBLE = 0.005
 _CANDIDATES = np.arange(0, 0.801, 0.002)
 
 
-def duplicated_share(counts: Counts, others: Prediction) -> float:
-    """The share of molecules that are a second copy of another.
-
-    `others` must predict each entry without using it; what it explains is not counted as copies.
-    """
+def duplicated_share(counts: Counts) -> float:
+    """The share of molecules that are a second copy of another; 0 if it is negligible."""
+    counts = counts.of_cells(np.arange(0, counts.n_cells, -(-counts.n_cells // _MOST_CELLS)))
     genes = np.argsort(counts.totals, kind="stable")
     genes = genes[counts.totals[genes] >= min(_FEWEST_MOLECULES, np.median(counts.totals))]
     if len(genes) < 9:
         return 0.0
     genes = genes[: 2 * len(genes) // 3]
     genes = genes[:: -(-len(genes) // _MOST_GENES)]
+    # Pairs that neighbouring cells explain are not copies. The tested genes have no say in who
+    # the neighbours are, or their own noise would be explained too.
+    untested = np.setdiff1d(np.arange(counts.n_genes), genes)
+    others = Neighbourhoods(counts, Input(Counts(counts.matrix[:, untested])))
 
     def count_pairs(part: slice) -> np.ndarray:
-        x, rates = counts.dense(genes[part]), others.block(genes[part])
+        x, rates = counts.dense(genes[part]), next(others.along_path(genes[part]))
         # The second is a lower bound on the sum of squared true rates, whatever the prediction.
         return np.array([x * (x - 1), rates * (2 * x - rates)]).sum(axis=1, dtype=float)
 
@@ -41,7 +45,7 @@ def duplicated_share(counts: Counts, others: Prediction) -> float:
         _at_no_expression((pairs - expected) / totals, totals),
         _lower_envelope(pairs, expected, totals),
     )
-    return float(max(excess, 0) / 2)
+    return round(float(excess) / 2, 4) if excess / 2 >= _NEGLIGIBLE else 0.0
 
 
 def echo(duplicated: float, train_fraction: float) -> float:
@@ -50,10 +54,15 @@ def echo(duplicated: float, train_fraction: float) -> float:
 
 
 def _at_no_expression(excess: np.ndarray, totals: np.ndarray) -> float:
-    """Extend the line through the rarer and the commoner genes to a gene that is never seen."""
+    """Extend the line through the rarer and the commoner genes to a gene that is never seen.
+
+    Where the line does not clearly rise, the median is the steadier estimate.
+    """
     x0, x1 = map(np.median, np.array_split(totals, 2))
     y0, y1 = map(np.median, np.array_split(excess, 2))
-    return y0 - (max(y1 - y0, 0) * x0 / (x1 - x0) if x1 > 1.5 * x0 else 0)
+    error = 1.85 * np.median(np.abs(excess - np.median(excess))) * 2 / np.sqrt(len(excess))
+    rises = y1 - y0 > 2.5 * error and x1 > 1.5 * x0
+    return y0 - (y1 - y0) * x0 / (x1 - x0) if rises else float(np.median(excess))
 
 
 def _lower_envelope(pairs: np.ndarray, expected: np.ndarray, totals: np.ndarray) -> float:
@@ -62,5 +71,5 @@ def _lower_envelope(pairs: np.ndarray, expected: np.ndarray, totals: np.ndarray)
     mean = expected + excess * totals + 1e-9
     dispersion = (expected * (1 + excess) ** 2 + excess * totals + 1e-9) / mean
     scores = 2 * (np.sqrt(pairs / 2 + 3 / 8) - np.sqrt(mean / 2 + 1 / 8)) / np.sqrt(dispersion)
-    too_large = np.quantile(scores, 0.1, axis=1) < -1.28
+    too_large = np.quantile(scores, 0.1, axis=1) < -1.4
     return _CANDIDATES[too_large.argmax() if too_large.any() else -1]
