@@ -2,8 +2,9 @@
 
     python benchmarks/report.py COUNTS.h5ad RUN.db
 
-RUN.db is a finished run on the counts; it is only read. The additions are timed inside a new run of
-the paper's sweep. The report is timed as a whole command, beside `mcvopt best`.
+RUN.db is a finished run on the counts; it is only read. COUNTS.h5ad may be that run's output, which
+saves the refit. The additions are timed inside a new run of the paper's sweep. The report is timed
+as a whole command, beside `mcvopt best`.
 """
 
 import argparse

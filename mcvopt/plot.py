@@ -73,7 +73,8 @@ def markers(
     Parameters
     ----------
     adata
-        The counts that were tuned on. The method is refitted to them.
+        The counts that were tuned on. The method is refitted, unless `mcvopt.denoise` has written
+        its values there.
     genes
         Names of genes. By default, those that mark clusters of cells.
     method

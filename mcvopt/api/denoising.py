@@ -13,6 +13,7 @@ from mcvopt.api.result import Result, as_result
 from mcvopt.denoised import Denoised
 from mcvopt.errors import InputError
 from mcvopt.io import Dataset, as_dataset, check_slot, dense_layers, read_dataset, store_denoised
+from mcvopt.modelled import Modelled
 from mcvopt.report.summary import outside_note
 from mcvopt.search.attributes import FORMAT_VERSION
 from mcvopt.search.config import Config
@@ -113,10 +114,26 @@ def denoise_dataset(
     finalist, modelled = stored_finalist(result, method, config), modelled_part(dataset)
     if sd and not finalist.denoiser.has_deviations:
         raise InputError(f"{method} gives no standard deviation. Use the method blend.")
+    settings = output_settings(dataset, modelled, result, method)
+    return refit(
+        modelled,
+        result.protocol,
+        finalist,
+        shrinkage=settings["shrinkage"],
+        settings=settings,
+        sd=sd,
+        device=config.device,
+    )
+
+
+def output_settings(
+    dataset: Dataset, modelled: Modelled, result: Result, method: str
+) -> dict[str, Any]:
+    """What an output records of how it was made. Counts that were not tuned on are refused."""
     current = Run(result.run.name, identity_of(modelled, result.protocol), describe_counts(dataset))
     current.check(vars(result.run), "Denoise the counts that were tuned on, or tune on these.")
     chosen = result.methods[method]
-    settings = {
+    return {
         "format": FORMAT_VERSION,
         "version": version("mcvopt"),
         "method": method,
@@ -128,12 +145,3 @@ def denoise_dataset(
         "fingerprint": result.run.identity["counts"],
         **{key: result.run.identity[key] for key in ("loss", "seed", "splits", "calibrate")},
     }
-    return refit(
-        modelled,
-        result.protocol,
-        finalist,
-        shrinkage=chosen.shrinkage,
-        settings=settings,
-        sd=sd,
-        device=config.device,
-    )

@@ -1,17 +1,19 @@
 """Writing the report, and drawing marker genes from the counts."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from mcvopt.api.denoising import dataset_as_tuned, denoise_dataset
+import numpy as np
+
+from mcvopt.api.denoising import dataset_as_tuned, denoise_dataset, output_settings
 from mcvopt.api.inputs import modelled_part
 from mcvopt.api.result import Result, as_result
 from mcvopt.errors import InputError
 from mcvopt.io import Dataset, atomic_path, dense_layers, resolve_genes
 from mcvopt.report.charts import Spec
 from mcvopt.report.page import report_html
-from mcvopt.search.config import Config
+from mcvopt.search.config import Config, suggest
 from mcvopt.search.refit import LAYER
 from mcvopt.search.storage import Location
 
@@ -30,7 +32,8 @@ def write_report(
     path
         The file to write, ending in ``.html``.
     adata
-        The counts that were tuned on. With them the winner is refitted, to show marker genes.
+        The counts that were tuned on, to show marker genes. The winner is refitted, unless
+        `mcvopt.denoise` has written its values there.
     genes
         The genes to show. By default, those that mark clusters of cells.
     """
@@ -56,19 +59,42 @@ def write_dataset_report(
 def draw_markers(
     result: Result, dataset: Dataset, genes: Genes, config: Config, method: str | None = None
 ) -> Spec:
-    """Refit a method, by default the winner, and set some genes' values beside their counts."""
+    """Set some genes' values from a method, by default the winner, beside their counts."""
     from mcvopt.report.markers import MOST_GENES, arrange, markers_figure
 
     chosen = resolve_genes(dataset, genes)
     if chosen is not None and len(chosen) > MOST_GENES:
         raise InputError(f"{len(chosen)} genes do not fit in a figure. Name at most {MOST_GENES}.")
-    denoised = denoise_dataset(dataset, result, config, method=method, sd=False)
-    cells, markers = arrange(modelled_part(dataset), result.protocol.seed)
+    method, modelled = method or result.runnable_winner, modelled_part(dataset)
+    if method not in result.methods:
+        raise InputError(f"the run has no result for {method!r}.{suggest(method, result.methods)}")
+    settings = output_settings(dataset, modelled, result, method)
+    cells, markers = arrange(modelled, result.protocol.seed)
     shown, counts = markers if chosen is None else chosen, dataset.counts[cells]
+    values = _written_values(dataset, shown, settings)
+    if values is None:
+        denoised = denoise_dataset(dataset, result, config, method=method, sd=False)
+        values = dense_layers(denoised, dataset.counts.shape[0], shown)[LAYER]
     return markers_figure(
         [dataset.gene_names[gene] for gene in shown],
         raw=counts[:, shown].toarray(),
-        denoised=dense_layers(denoised, dataset.counts.shape[0], shown)[LAYER][cells],
+        denoised=values[cells],
         depths=counts.sum(axis=1),
-        method=denoised.settings["method"],
+        method=method,
     )
+
+
+def _written_values(
+    dataset: Dataset, genes: np.ndarray, settings: Mapping[str, Any]
+) -> np.ndarray | None:
+    """Some genes' denoised values, if the counts came with an output made under these settings."""
+    if dataset.source.load is None:
+        return None
+    adata = dataset.source.load(genes)
+    written = adata.uns.get("mcvopt", {}).get("params", {})
+    values = adata.layers.get(LAYER)
+    if not isinstance(values, np.ndarray) or any(written.get(k) != v for k, v in settings.items()):
+        return None
+    # Calibration keeps each gene's total, and a later normalisation or logarithm does not.
+    totals = dataset.counts[:, genes].sum(axis=0)
+    return values if np.allclose(values.sum(axis=0, dtype=float), totals, rtol=0.01) else None

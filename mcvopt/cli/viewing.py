@@ -14,7 +14,8 @@ def report(
     out: Annotated[Path, Option(help="The HTML file to write.")] = Path("report.html"),
     name: o.RunName = None,
     counts: Annotated[
-        Path | None, Option(help="The counts that were tuned on, to show marker genes.")
+        Path | None,
+        Option(help="To show marker genes: the counts, or (quicker) the .h5ad that --out wrote."),
     ] = None,
     genes: Annotated[
         str | None, Option(help="The genes to show: names with commas, or a file of names.")
@@ -30,7 +31,10 @@ def report(
     settings, result = load_config(config), load_result(db, name=name)
     dataset = None if counts is None else read_as_tuned(counts, result)
     if dataset is not None:
-        print(f"Refitting {result.runnable_winner} to show marker genes.", file=sys.stderr)
+        print(
+            "Drawing marker genes; this refits the winner unless it is in the file.",
+            file=sys.stderr,
+        )
     write_dataset_report(result, out, dataset, genes, settings)
     print(f"Wrote {out}.")
 

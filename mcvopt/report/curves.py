@@ -191,7 +191,7 @@ class SearchView:
                 x = named_axis(plotly_text(name), choices, tickfont={"size": 10})
                 x["ticktext"] = [text.replace("_", "_<br>", 1) for text in x["ticktext"]]
             elif getattr(best.distributions[name], "log", False):
-                x |= {"type": "log", "tickvals": self._log_ticks(name), "exponentformat": "e"}
+                x |= self._log_scale(name)
             x["domain"] = charts.domain(column, n_columns, 0.04)
             y = axis("" if column else "held-out loss")
             y |= {"domain": charts.domain(n_rows - 1 - row, n_rows, 0.5 / n_rows)}
@@ -210,11 +210,15 @@ class SearchView:
             return []
         return sorted(values) if all(map(_is_number, values)) else sorted(values, key=str)
 
-    def _log_ticks(self, name: str) -> list[float | None]:
+    def _log_scale(self, name: str) -> Spec:
+        """An axis's settings for a log scale; none if the values span too little to need one."""
         values = [trial.params[name] for trial in self._drawn if name in trial.params]
+        if max(values) < 6 * min(values):
+            return {}
         low, high = math.floor(math.log10(min(values))), math.ceil(math.log10(max(values)))
         steps = (1, 2, 5) if max(values) < 50 * min(values) else (1,)
-        return short(step * 10.0**power for power in range(low, high + 1) for step in steps)
+        ticks = short(step * 10.0**power for power in range(low, high + 1) for step in steps)
+        return {"type": "log", "tickvals": ticks, "exponentformat": "e"}
 
     def _marks(
         self,

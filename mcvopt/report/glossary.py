@@ -31,6 +31,11 @@ _PARAMETERS = {
     "depth": "hidden layers",
     "n_genes": "genes going in",
     "holdout": "share of molecules hidden in training",
+    "likelihood": "loss in training",
+    "dropout": "share of units dropped in training",
+    "learning_rate": "size of a training step",
+    "weight_decay": "pull of the weights towards zero",
+    "batch_size": "cells in a training step",
     "epochs": "passes over the cells",
 }
 

@@ -41,8 +41,9 @@ def write_up(result: RunResult) -> tuple[str, list[str]]:
         f"({', '.join(map(' '.join, versions.items()))}; seed {result.protocol.seed}).",
         *_protocol(result),
     ]
-    if searched := [f"{cited(name)} ({len(ts)})" for name, ts in result.trials.items() if ts]:
-        sentences.append(f"The methods searched, with their trials, were {_listed(searched)}.")
+    sizes = {name: len(trials) for name, trials in result.trials.items() if trials}
+    if searched := [f"{cited(name)} in {n} trial{'s' * (n > 1)}" for name, n in sizes.items()]:
+        sentences.append(f"We searched {_listed(searched)}.")
     return " ".join([*sentences, *_outcome(result)]), references
 
 
@@ -93,6 +94,11 @@ def _outcome(result: RunResult) -> list[str]:
         "was chosen, provided that it clearly beat the gene means.",
         f"This gave {outcome}",
     ]
+    members = [
+        f"{n} ({describe_params(p)})" for n, p in winner.params.items() if isinstance(p, dict)
+    ]
+    if members:
+        sentences.append(f"Its members were {_listed(members)}.")
     if result.ties:
         sentences.append(f"It tied with {_listed(list(result.ties))}.")
     return sentences

@@ -116,6 +116,21 @@ def test_markers_are_shown_on_cells_that_are_grouped_by_type(sample, result):
         assert np.corrcoef(shown.z[0], expected)[0, 1] > 0.98
 
 
+def test_markers_use_written_values_only_while_they_are_the_methods_own(sample, result):
+    def shown(adata, method):
+        return np.array(plot.markers(result, adata, method=method).data[1].z)
+
+    adata = anndata.read_h5ad(sample.counts)
+    refitted = {method: shown(adata, method) for method in ("pca", "diffusion")}
+    mcvopt.denoise(adata, result, method="pca")
+    assert np.abs(shown(adata, "pca") - refitted["pca"]).max() <= 1
+    assert (shown(adata, "diffusion") == refitted["diffusion"]).all()
+    adata.layers["denoised"] = adata.layers["denoised"][::-1].copy()  # seen only if it is read
+    assert np.abs(shown(adata, "pca") - refitted["pca"]).max() > 20
+    adata.layers["denoised"] = np.log1p(adata.layers["denoised"])
+    assert (shown(adata, "pca") == refitted["pca"]).all()
+
+
 @pytest.mark.parametrize(
     ("draw", "message"),
     [

@@ -31,7 +31,7 @@ def test_the_report_has_every_warning_and_a_paragraph_for_a_paper(result, tmp_pa
     paragraph = text.partition("<blockquote>")[2]
     gain = f"{result.methods[result.winner].gain:.1f} ±"
     expected = f"Optuna {version('optuna')}", "seed 0", "2 random splits", "10% of the molecules"
-    for words in (*expected, gain, "diffusion (6)", "10.1101/786269"):
+    for words in (*expected, gain, "diffusion in 6 trials", "10.1101/786269"):
         assert words in paragraph
 
 
