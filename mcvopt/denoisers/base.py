@@ -26,7 +26,7 @@ def _size_of(value: object) -> int:
         return value.data.nbytes + value.indices.nbytes
     if isinstance(value, tuple | list):
         return sum(map(_size_of, value))
-    if isinstance(value, Counts | Prediction) or is_dataclass(value):
+    if isinstance(value, Counts) or is_dataclass(value):
         return sum(map(_size_of, vars(value).values()))
     return sys.getsizeof(value)
 
@@ -161,9 +161,4 @@ class Denoiser(ABC):
     def predict(self, data: Input, params: Params) -> Prediction:
         """Fit at one point of the space; parameters left out take their defaults."""
         params = {**self.defaults, **params}
-        path = [params[self.path]] if self.path else []
-        if not self.iterative:
-            return self.fit(data, params, path)
-        # Such fits are slow and small, and blend asks for the same one as the selection.
-        key = data.key, self, tuple(sorted(params.items()))
-        return data.cache.get(key, lambda: self.fit(data, params, path))
+        return self.fit(data, params, [params[self.path]] if self.path else [])

@@ -9,11 +9,13 @@ import numpy as np
 
 from mcvopt.counts import BLOCK_GENES, Counts
 from mcvopt.denoisers.base import Input
-from mcvopt.denoisers.leave_out import Neighbourhoods
+from mcvopt.denoisers.components import components
 from mcvopt.resources import map_threads, slices
 
 _FEWEST_MOLECULES = 40  # below this a gene's pairs are too few for a median
 _MOST_GENES, _MOST_CELLS = 1536, 5000
+_RANK = 40
+_EXPLAINED_SHARE = 0.75  # the most of the real variation that noisy, linear components find
 _NEGLIGIBLE = 0.005
 _CANDIDATES = np.arange(0, 0.801, 0.002)
 
@@ -27,20 +29,23 @@ def duplicated_share(counts: Counts) -> float:
         return 0.0
     genes = genes[: 2 * len(genes) // 3]
     genes = genes[:: -(-len(genes) // _MOST_GENES)]
-    # Pairs that neighbouring cells explain are not copies. The tested genes have no say in who
-    # the neighbours are, or their own noise would be explained too.
-    untested = np.setdiff1d(np.arange(counts.n_genes), genes)
-    others = Neighbourhoods(counts, Input(Counts(counts.matrix[:, untested])))
+    # Pairs that the other genes' components explain are not copies.
+    untested = Counts(counts.matrix[:, np.setdiff1d(np.arange(counts.n_genes), genes)])
+    rank = int(np.clip(min(untested.shape) // 4, 1, _RANK))
+    scores = components(Input(untested), "pearson", rank).scores[:, :rank]
+    basis = np.linalg.qr(scores * counts.depths[:, None]).Q.astype(np.float32)
+    leverages = np.square(basis).sum(axis=1)
 
     def count_pairs(part: slice) -> np.ndarray:
-        x, rates = counts.dense(genes[part]), next(others.along_path(genes[part]))
-        # The second is a lower bound on the sum of squared true rates, whatever the prediction.
-        return np.array([x * (x - 1), rates * (2 * x - rates)]).sum(axis=1, dtype=float)
+        x = counts.dense(genes[part])
+        residuals = x - counts.null(genes[part])
+        explained = np.square(basis.T @ residuals).sum(axis=0) - leverages @ np.square(residuals)
+        return np.array([(x * (x - 1)).sum(axis=0, dtype=float), explained])
 
     pairs, explained = np.hstack(list(map_threads(count_pairs, slices(len(genes), BLOCK_GENES))))
     totals, depths = counts.totals[genes], counts.depths
     by_chance = totals * (totals - 1).clip(0) * (depths @ (depths - 1)) / depths.sum() ** 2
-    expected = np.maximum(by_chance, explained)
+    expected = np.maximum(by_chance + explained / _EXPLAINED_SHARE, 0)
     excess = min(
         _at_no_expression((pairs - expected) / totals, totals),
         _lower_envelope(pairs, expected, totals),

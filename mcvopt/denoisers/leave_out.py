@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from mcvopt import lanes
-from mcvopt.counts import Counts, arrays_of
+from mcvopt.counts import arrays_of
 from mcvopt.denoisers.base import Input
 from mcvopt.denoisers.components import components, pearson_terms
 from mcvopt.denoisers.walk import transition_matrix
@@ -69,13 +69,10 @@ def _capped(leverages: np.ndarray) -> np.ndarray:
 
 
 class Neighbourhoods(Prediction):
-    """The counts of other cells, pooled over a short and a long walk: a path of two points.
+    """The counts of other cells, pooled over a short and a long walk: a path of two points."""
 
-    `counts` are pooled, over neighbours that are found in `data`.
-    """
-
-    def __init__(self, counts: Counts, data: Input) -> None:
-        self.counts = counts
+    def __init__(self, data: Input) -> None:
+        self.counts = data.counts
         points = components(data, "log1p", _GRAPH_RANK).scores[:, :_GRAPH_RANK]
         others = nearest_neighbours(points, _NEIGHBOURS + 1, data.seed)[0][:, 1:]
         walk = transition_matrix(others, np.ones(others.shape, f32))

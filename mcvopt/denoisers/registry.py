@@ -27,7 +27,7 @@ BUILT_IN: dict[str, Denoiser] = {
     )
 }
 
-DEFAULT_METHODS = ("pca", "diffusion", "autoencoder", "blend")
+DEFAULT_METHODS = ("pca", "diffusion", "blend")
 
 # Shorter searches for a run that has blend, which gains little from its members' fine tuning.
 TRIALS_OF_MEMBERS = {"diffusion": 12, "autoencoder": 3}

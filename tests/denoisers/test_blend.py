@@ -64,7 +64,7 @@ def test_structure_is_not_taken_for_duplicates():
     assert duplicated_share(counts) < 0.01
 
 
-@pytest.mark.parametrize("smoother", [Regression, lambda data: Neighbourhoods(data.counts, data)])
+@pytest.mark.parametrize("smoother", [Regression, Neighbourhoods])
 def test_leave_out_smoothers_do_not_follow_an_entrys_own_noise(smoother):
     drawn = simulate("paper", n_cells=1000)
     counts, genes = Counts(drawn.counts), np.arange(64)

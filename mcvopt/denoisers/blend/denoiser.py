@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from mcvopt.counts import BLOCK_GENES, Counts
+from mcvopt.denoisers.autoencoder import Autoencoder
 from mcvopt.denoisers.base import Denoiser, Input, Params, StageCache
 from mcvopt.denoisers.blend.combiner import Combiner, Examples
 from mcvopt.denoisers.blend.diagnostics import diagnose
@@ -18,9 +19,21 @@ from mcvopt.prediction import Prediction
 from mcvopt.resources import map_threads, one_blas_thread, slices
 from mcvopt.scoring import sample_genes
 from mcvopt.simd import f32
-from mcvopt.splitting import TRAIN_FRACTION, Split, split_molecules
+from mcvopt.splitting import Split, split_molecules
 
-_OWN_MEMBERS = ("regression", "near cells", "far cells")
+_OWN_MEMBERS = ("regression", "near cells", "far cells", "network")
+_NETWORK = {
+    "bottleneck": 32,
+    "width": 128,
+    "transform": "log1p",
+    "holdout": 0.3,
+    "dropout": 0.1,
+    "optimiser": "adam",
+    "learning_rate": 5e-3,
+    "weight_decay": 1.0,
+    "epochs": 30,
+}
+_INNER = 0.8  # the share of molecules on which members are fitted while the combiner learns
 _INNER_STREAM = 1000  # apart from the streams of the search's splits
 _TRAINING_GENES = 3072
 _MOST_EXAMPLES = 1_500_000
@@ -30,8 +43,9 @@ _CELLS_PER_CHUNK = 128
 class Blend(Denoiser):
     """Combine the members entry by entry, then pull toward the cell's own count where that helps.
 
-    Its parameters are its members' parameters, by name. Beside the members it uses a regression on
-    the other genes and two pools of neighbouring cells, none of which sees the entry it predicts.
+    Its parameters are its members' parameters, by name. Beside them it has members of its own, which
+    suit blending better than those tuned to stand alone: a regression on the other genes, two pools
+    of neighbouring cells, and a small autoencoder.
     """
 
     name = "blend"
@@ -46,13 +60,13 @@ class Blend(Denoiser):
 
     def fit(self, data: Input, params: Params, path: Sequence[int]) -> Prediction:
         probes = probe_genes(data.counts)
-        combiner, diagnostics, before = self._learn(data, params, probes)
-        combined = _Combined(data.counts, self._fit_members(data, params), combiner)
+        combiner, diagnostics, before, network = self._learn(data, params, probes)
+        combined = _Combined(data.counts, [*self._fit_members(data, params), network], combiner)
 
         def measure(block: int) -> np.ndarray:
             priors, surprises = before[block]
-            moved = TRAIN_FRACTION * combined.priors(probes[block]) / priors - 1
-            added = priors * (1 / TRAIN_FRACTION - 1)
+            moved = _INNER * combined.priors(probes[block]) / priors - 1
+            added = priors * (1 / _INNER - 1)
             return np.array([moved * surprises, added]).sum(axis=1, dtype=float)
 
         sums = np.hstack(list(map_threads(measure, range(len(probes)))))
@@ -61,18 +75,26 @@ class Blend(Denoiser):
 
     def _fit_members(self, data: Input, params: Params) -> list[Prediction]:
         tuned = [member.predict(data, params.get(member.name, {})) for member in self.members]
-        return [Regression(data), Neighbourhoods(data.counts, data), *tuned]
+        return [*tuned, Regression(data), Neighbourhoods(data)]
 
     def _learn(
         self, data: Input, params: Params, probes: Sequence[np.ndarray]
-    ) -> tuple[Combiner, dict[str, Any], list[tuple[np.ndarray, np.ndarray]]]:
-        """All that needs the inner split: the combiner, diagnostics, and the probes' priors."""
-        split = split_molecules(data.counts, (data.seed, _INNER_STREAM))
+    ) -> tuple[Combiner, dict[str, Any], list[tuple[np.ndarray, np.ndarray]], Prediction]:
+        """All that needs the inner split: the combiner, diagnostics and the probes' priors.
+
+        The network trains on one thread, so its fit to the whole input runs alongside.
+        """
+        split = split_molecules(data.counts, (data.seed, _INNER_STREAM), train_fraction=_INNER)
         train, held_out = split.train, Counts(split.validation)
-        members = self._fit_members(replace(data, counts=train, cache=StageCache()), params)
+        inner_data = replace(data, counts=train, cache=StageCache())
+        inner_network, network = map_threads(
+            lambda part: Autoencoder().predict(replace(part, cache=StageCache()), _NETWORK),
+            [inner_data, data],
+        )
+        members = [*self._fit_members(inner_data, params), inner_network]
         duplicated = duplicated_share(data.counts)
         rng = np.random.default_rng(data.seed)
-        examples, genes = _draw_examples(split, members, echo(duplicated, TRAIN_FRACTION), rng)
+        examples, genes = _draw_examples(split, members, echo(duplicated, _INNER), rng)
         with one_blas_thread():
             combiner = Combiner(examples, rng)
         inner = _Combined(train, members, combiner)
@@ -80,9 +102,9 @@ class Blend(Denoiser):
         def probe(genes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             return inner.priors(genes), held_out.dense(genes) - split.ratio * inner.means(genes)
 
-        names = [*_OWN_MEMBERS, *(member.name for member in self.members)]
+        names = [*(member.name for member in self.members), *_OWN_MEMBERS]
         diagnostics = diagnose(combiner, examples, genes, train, names)
-        return combiner, diagnostics, list(map_threads(probe, probes))
+        return combiner, diagnostics, list(map_threads(probe, probes)), network
 
 
 @dataclass(frozen=True)
