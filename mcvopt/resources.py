@@ -73,14 +73,18 @@ def one_blas_thread() -> Iterator[None]:
         yield
 
 
-def map_threads[T, R](work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def map_threads[T, R](
+    work: Callable[[T], R], items: Iterable[T], most: int | None = None
+) -> Iterator[R]:
     """Apply `work`, which should release the GIL, to each item; yield the results in order.
 
-    Only a few results are held at once, so a slow consumer does not fill memory.
+    Only a few results are held at once, so a slow consumer does not fill memory. `most`
+    lowers the number of threads.
     """
-    ahead = math.ceil(1.5 * n_threads())
+    size = most or n_threads()
+    ahead = math.ceil(1.5 * size)
     pending: deque[Future[R]] = deque()
-    with one_blas_thread(), ThreadPoolExecutor(n_threads()) as pool:
+    with one_blas_thread(), ThreadPoolExecutor(size) as pool:
         for item in items:
             pending.append(pool.submit(work, item))
             if len(pending) > ahead:

@@ -16,6 +16,7 @@ from mcvopt.io import Dataset, as_dataset, check_slot, dense_layers, read_datase
 from mcvopt.modelled import Modelled
 from mcvopt.report.summary import outside_note
 from mcvopt.search.attributes import FORMAT_VERSION
+from mcvopt.search.budget import Budget
 from mcvopt.search.config import Config
 from mcvopt.search.methods import stored_finalist
 from mcvopt.search.problem import identity_of
@@ -121,6 +122,7 @@ def denoise_dataset(
         finalist,
         shrinkage=settings["shrinkage"],
         settings=settings,
+        n_threads=Budget.of(dataset.counts, config).refit_threads(),
         sd=sd,
         device=config.device,
     )

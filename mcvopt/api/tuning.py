@@ -21,6 +21,7 @@ from mcvopt.denoisers.registry import BUILT_IN, DEFAULT_METHODS
 from mcvopt.errors import InputError
 from mcvopt.io import Dataset, as_dataset, check_suitable
 from mcvopt.report.live import observer_for
+from mcvopt.search.budget import Budget
 from mcvopt.search.config import Config, load_config
 from mcvopt.search.methods import Method, find_denoiser, resolve_methods
 from mcvopt.search.problem import Problem
@@ -113,6 +114,10 @@ def tune_dataset(
 ) -> Result:
     """`tune` for counts that have been read and checked. All is validated before storage opens."""
     check_workers(config, client)
+    budget = Budget.of(dataset.counts, config)
+    budget.check_search()
+    if config.out is not None:
+        budget.refit_threads()
     modelled = modelled_part(dataset)
     problem = Problem(modelled, config.protocol, device=config.device)
     spaces = _spaces(problem, config, own)

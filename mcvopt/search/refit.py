@@ -26,6 +26,7 @@ def refit(
     *,
     shrinkage: float,
     settings: dict[str, Any],
+    n_threads: int,
     sd: bool = False,
     device: str = "cpu",
 ) -> Denoised:
@@ -66,7 +67,7 @@ def refit(
 
     def blocks(genes: np.ndarray) -> LayerBlocks:
         return map_threads(
-            lambda part: (part, compute(genes[part])), slices(len(genes), BLOCK_GENES)
+            lambda part: (part, compute(genes[part])), slices(len(genes), BLOCK_GENES), n_threads
         )
 
     def extras(of: Callable[[Prediction], dict[str, np.ndarray]], rows: np.ndarray, n: int) -> Any:

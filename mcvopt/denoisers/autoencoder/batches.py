@@ -44,7 +44,8 @@ def columns_of(data: Input, n_genes: int) -> Columns:
     matrix, totals = counts.matrix[:, genes], counts.totals[genes]
     if len(pooled):
         others = counts.depths.astype(np.int64) - matrix.sum(axis=1)
-        matrix = sparse.hstack([matrix, sparse.csc_array(others[:, None], dtype=np.int32)])
+        pool = sparse.csc_array(others[:, None], dtype=np.int32)
+        matrix = sparse.hstack([matrix, pool], format="csc")  # not by way of a larger COO copy
         totals = np.append(totals, counts.totals[pooled].sum())
     return Columns(matrix.tocsr(), genes, pooled, totals)
 

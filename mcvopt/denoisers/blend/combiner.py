@@ -6,11 +6,16 @@ consensus. The result never falls as x grows, which is what makes the discount f
 molecules safe.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from mcvopt.denoisers.blend.evidence import Entries
+from mcvopt.counts import Counts
+from mcvopt.denoisers.blend.evidence import Entries, Evidence
+from mcvopt.denoisers.blend.examples import Examples
+from mcvopt.prediction import Prediction
+from mcvopt.resources import slices
 from mcvopt.simd import f32
 
 _HIDDEN = 24
@@ -20,19 +25,7 @@ _LEARNING_RATE = 0.01
 _PRIOR_PRECISION = 3.0  # on each weight, in nats: it matters only where molecules are few
 _START = np.array([[0], [-2.5], [-2]], f32)  # log(m / consensus), log p, and p's growth
 _LARGEST_OUTPUT = 12
-
-
-@dataclass(frozen=True)
-class Examples:
-    """Entries with their held-out counts, each standing for `weights` entries of the matrix.
-
-    A target is the held-out count less the copies of the entry's own molecules expected in it.
-    """
-
-    entries: Entries
-    targets: np.ndarray
-    weights: np.ndarray
-    ratio: float
+_CELLS_PER_CHUNK = 128
 
 
 class Combiner:
@@ -99,6 +92,30 @@ class Combiner:
                 mean += 0.1 * (gradient - mean)
                 square += max(0.01, 1 / step) * (gradient**2 - square)
                 weight -= rate * mean / (np.sqrt(square) + 1e-6)
+
+
+@dataclass(frozen=True)
+class Combined:
+    """A combiner applied to the members of one fit, in blocks of genes."""
+
+    counts: Counts
+    members: Sequence[Prediction]
+    combiner: Combiner
+
+    def priors(self, genes: np.ndarray) -> np.ndarray:
+        return self.for_each_entry(genes, self.combiner.prior)
+
+    def means(self, genes: np.ndarray) -> np.ndarray:
+        return self.for_each_entry(genes, self.combiner.posterior)
+
+    def for_each_entry(
+        self, genes: np.ndarray, compute: Callable[[Entries], np.ndarray]
+    ) -> np.ndarray:
+        evidence = Evidence(self.counts, self.members, genes)
+        block = np.empty((self.counts.n_cells, len(genes)), f32)
+        for cells in slices(len(block), _CELLS_PER_CHUNK):
+            block[cells] = compute(evidence.entries(cells, slice(None))).reshape(-1, len(genes))
+        return block
 
 
 class _Posterior:

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from mcvopt.counts import Counts
-from mcvopt.denoisers.blend.combiner import Combiner, Examples
+from mcvopt.denoisers.blend.combiner import Combiner
 from mcvopt.denoisers.blend.evidence import Entries
+from mcvopt.denoisers.blend.examples import Examples
 
 
 def diagnose(

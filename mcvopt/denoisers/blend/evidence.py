@@ -46,7 +46,11 @@ class Evidence:
                 opinion = block * (scales * (1 - _NULL_WEIGHT))
                 opinion += floor
                 self.opinions.append(opinion)
-        self.consensus = np.mean(self.opinions, axis=0)
+        self.consensus = floor  # reused, since a block of a large input is hundreds of megabytes
+        self.consensus[:] = 0
+        for opinion in self.opinions:
+            self.consensus += opinion
+        self.consensus /= len(self.opinions)
         self.contrast = np.log(np.divide(self.consensus, null, out=null), out=null)
         self.of_genes = self._describe_genes(counts.totals[genes])
         self.of_cells = np.log(counts.depths / np.median(counts.depths)).astype(f32)

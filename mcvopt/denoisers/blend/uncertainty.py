@@ -11,12 +11,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcvopt.counts import BLOCK_GENES, Counts
+from mcvopt.denoisers.blend.combiner import Combined
+from mcvopt.resources import map_threads
+from mcvopt.splitting import Split
 
 _BINS = 8
 _SMALLEST_VARIANCE = 1e-5
 
 
-def probe_genes(counts: Counts) -> list[np.ndarray]:
+def _probe_genes(counts: Counts) -> list[np.ndarray]:
     """A few blocks of genes, in order of expression, spread evenly over its logarithm."""
     order = np.argsort(counts.totals, kind="stable")
     levels = np.log(counts.totals[order])
@@ -34,8 +37,23 @@ class MemberVariance:
     log_variances: np.ndarray
 
     @classmethod
-    def fit(cls, totals: np.ndarray, moved: np.ndarray, expected: np.ndarray) -> MemberVariance:
-        """Pool, over the probe genes in order, how far their priors moved per added molecule."""
+    def measure(
+        cls, split: Split, inner: Combined, whole: Combined, cells: np.ndarray
+    ) -> MemberVariance:
+        """How far priors moved per added molecule. `cells` are the split's among the whole's.
+
+        If they are a sample, what the other cells add counts too, which errs on the wide side.
+        """
+        held_out, probes = Counts(split.validation), _probe_genes(whole.counts)
+
+        def probe(genes: np.ndarray) -> np.ndarray:
+            priors = inner.priors(genes)
+            surprises = held_out.dense(genes) - split.ratio * inner.means(genes)
+            moved = whole.priors(genes)[cells] / ((1 + split.ratio) * priors) - 1
+            return np.array([moved * surprises, split.ratio * priors]).sum(axis=1, dtype=float)
+
+        moved, expected = np.hstack(list(map_threads(probe, probes)))
+        totals = whole.counts.totals[np.concatenate(probes)]
         bins = np.array_split(np.arange(len(totals)), min(_BINS, len(totals)))
         # No gene's level is known better than its total allows.
         variances = [

@@ -1,0 +1,59 @@
+"""Estimates of peak memory, so that what cannot fit is refused before it starts.
+
+The constants are those of blend, the hungriest built-in method, on the simulated atlas.
+"""
+
+from dataclasses import dataclass
+
+from scipy import sparse
+
+from mcvopt.counts import BLOCK_GENES
+from mcvopt.errors import InputError
+from mcvopt.resources import memory_limit, n_threads
+from mcvopt.search.config import Config
+
+_LIBRARIES = 0.6e9
+_INPUT_PER_NONZERO = 8
+_SEARCH_PER_NONZERO = 80
+_REFIT_PER_NONZERO = 16
+_REFIT_PER_CELL = 3000  # components, graphs and the network's last layer
+_THREAD_PER_CELL = 20 * 4 * BLOCK_GENES  # about twenty float32 blocks
+
+
+@dataclass(frozen=True)
+class Budget:
+    """The memory that a run on these counts needs, and the memory that it has."""
+
+    n_cells: int
+    n_nonzeros: int
+    config: Config
+
+    @classmethod
+    def of(cls, matrix: sparse.csr_array, config: Config) -> Budget:
+        return cls(matrix.shape[0], matrix.nnz, config)
+
+    def check_search(self) -> None:
+        n_searched = min(self.config.search_cells or self.n_cells, self.n_cells)
+        per_process = _SEARCH_PER_NONZERO * self.n_nonzeros * n_searched / self.n_cells
+        n_workers = 1 if self.config.scheduler else self.config.workers
+        needed = _INPUT_PER_NONZERO * self.n_nonzeros + n_workers * (_LIBRARIES + per_process)
+        fewer = "fewer --workers" if n_workers > 1 else "a lower search_cells in a configuration"
+        self._check("The search", needed, f"use {fewer}")
+
+    def refit_threads(self) -> int:
+        """How many blocks of genes to compute at once; refuses if not even one fits."""
+        per_nonzero = _INPUT_PER_NONZERO + _REFIT_PER_NONZERO
+        held = _LIBRARIES + per_nonzero * self.n_nonzeros + _REFIT_PER_CELL * self.n_cells
+        per_thread = _THREAD_PER_CELL * self.n_cells
+        self._check("Denoising every cell", held + per_thread, "denoise each sample alone")
+        return int(min(n_threads(), (memory_limit(self.config.memory) - held) // per_thread))
+
+    def _check(self, job: str, needed: float, fix: str) -> None:
+        limit = memory_limit(self.config.memory)
+        if needed > limit:
+            n_fitting = int(self.n_cells * max(limit - _LIBRARIES, 0) / (needed - _LIBRARIES))
+            raise InputError(
+                f"{job} needs about {needed / 1e9:.1f} GB of memory for {self.n_cells:,} cells, "
+                f"and the limit is {limit / 1e9:.1f} GB, which about {n_fitting:,} such cells "
+                f"would fit. Raise --memory or the job's allowance, or {fix}."
+            )
