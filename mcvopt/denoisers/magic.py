@@ -34,7 +34,16 @@ class Magic(Denoiser):
         "graph": "sqrt_normalised",
         "values": "sqrt_normalised",
     }
-    starts = ({"n_components": 20, "n_neighbors": 10, "graph": "log1p", "values": "pooled"},)
+    starts = (  # linear values, on a narrow graph and on a wide one
+        {"n_components": 50, "n_neighbors": 4, "values": "normalised"},
+        {
+            "n_components": 50,
+            "n_neighbors": 10,
+            "decay": 2.0,
+            "graph": "log1p",
+            "values": "normalised",
+        },
+    )
     path = "steps"
     widens = ("steps", "n_neighbors")
 

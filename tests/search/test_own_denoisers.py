@@ -199,6 +199,15 @@ def test_denoise_finds_a_module_beside_the_configuration_or_says_how(adata, modu
         mcvopt.denoise(adata.X, "a.db", method="mine")
 
 
+def test_blend_finds_its_members_again(adata, module, forget):
+    denoisers = {"mine": {"function": "mixing:mix", "folder": "settings", "space": {"weight": 0.2}}}
+    result = mcvopt.tune(adata, storage="a.db", methods="mine,blend", denoisers=denoisers, **QUICK)
+    assert "mine" in result.methods["blend"].params
+    forget()
+    assert mcvopt.denoise(adata.X, "a.db", method="blend").shape == adata.shape
+    assert "mixing" in sys.modules
+
+
 def test_a_run_resumes_until_the_function_or_its_choices_change(adata, module, forget):
     first = configured(adata, [0.9])
     assert configured(adata, [0.9]).trials == first.trials
