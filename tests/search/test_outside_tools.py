@@ -53,7 +53,7 @@ def prepared(tmp_path_factory):
         adata = anndata.AnnData(simulate("paper", n_cells=300, n_genes=80).counts)
         adata.obs_names, adata.var_names = "c" + adata.obs_names, "g-" + adata.var_names
         adata.write_h5ad("counts.h5ad")
-        mcvopt.tune(adata, methods="pca", space={"pca": {"n_components": 2}}, **TUNING)
+        mcvopt.tune(adata, methods="pca", space={"pca": {"n_components": 4}}, **TUNING)
         run("split", "counts.h5ad", "--db", "a.db", "--out", "splits")
         for number in (1, 2):
             output(number).T.iloc[::-1, ::-1].to_csv(f"{number}.csv")
