@@ -70,13 +70,14 @@ class Modelled:
         shape = len(cells), len(self.genes)
         return Counts(sparse.csc_array((values, rows, indptr.astype(index_type)), shape))
 
-    def margins(self) -> tuple[np.ndarray, np.ndarray]:
-        """Molecules in every cell and of every gene of the input."""
-        depths, totals = np.zeros(self.matrix.shape[0]), np.zeros(self.matrix.shape[1])
+    def margins(self, pools: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Molecules in every cell of the input, and of every gene in each pool of cells."""
+        depths, totals = np.zeros(len(pools)), np.zeros((pools.max() + 1, self.matrix.shape[1]))
         for rows in slices(len(depths), 1 << 12):
             part = self.matrix[rows].astype(float)
             depths[rows] = part.sum(axis=1)
-            totals += part.sum(axis=0)
+            for pool in np.unique(pools[rows]):
+                totals[pool] += (pools[rows] == pool) @ part
         return depths, totals
 
     def _entries(self, cells: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -44,15 +44,20 @@ def refit(
         )
         prediction = finalist.denoiser.predict(data, finalist.params)
         parts.append((modelled.cells[rows], data.counts, prediction))
-    depths, totals = modelled.margins()
-    columns = np.full(len(totals), -1)
+    n_cells, n_genes = modelled.matrix.shape
+    pools = modelled.batches_of(np.arange(n_cells)) if protocol.separate_batches else None
+    pools = np.zeros(n_cells, int) if pools is None else pools  # the cells that share a null model
+    depths, totals = modelled.margins(pools)
+    columns = np.full(n_genes, -1)
     columns[modelled.genes] = np.arange(len(modelled.genes))
-    shares, depths = (totals / totals.sum()).astype(f32), depths.astype(f32)
+    shares = (totals / np.maximum(totals.sum(axis=1, keepdims=True), 1)).astype(f32)
+    depths = depths.astype(f32)
 
     def compute(genes: np.ndarray) -> dict[str, np.ndarray]:
-        layers = {LAYER: np.outer(depths, shares[genes])}
+        layers = {LAYER: depths[:, None] * shares[:, genes][pools]}
         if sd:  # the null model's error is that of the gene's total
-            layers[SD_LAYER] = layers[LAYER] / np.sqrt(np.maximum(totals[genes], 1), dtype=f32)
+            roots = np.sqrt(np.maximum(totals[:, genes], 1), dtype=f32)
+            layers[SD_LAYER] = layers[LAYER] / roots[pools]
         places = np.flatnonzero(columns[genes] >= 0)
         fitted = columns[genes[places]]
         for cells, counts, prediction in parts if len(places) else ():
@@ -78,7 +83,7 @@ def refit(
         layers=(LAYER, SD_LAYER) if sd else (LAYER,),
         blocks=blocks,
         obsm=extras(lambda prediction: prediction.cell_extras(), modelled.cells, len(depths)),
-        varm=extras(lambda prediction: prediction.gene_extras(), modelled.genes, len(totals)),
+        varm=extras(lambda prediction: prediction.gene_extras(), modelled.genes, n_genes),
         settings=settings,
     )
 

@@ -162,7 +162,6 @@ def test_separate_batches_never_borrow_from_each_other():
     assert not first_batch_ignores_the_second().any()
 
 
-@pytest.mark.xfail(strict=True, reason="genes that are not modelled get the pooled null model")
 def test_separate_batches_do_not_borrow_for_genes_left_to_the_null_model():
     assert first_batch_ignores_the_second(separate_batches=True, mask=MASK).all()
 
