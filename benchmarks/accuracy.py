@@ -25,7 +25,7 @@ def main(scorer: str, paths: list[str], options: list[str]) -> None:
             searched = [name for name, method in result["methods"].items() if method["params"]]
             for name in sorted(searched, key=lambda name: name != result["winner"]):
                 if name != result["winner"]:
-                    mcvopt("denoise", train, "--db", db, "--out", out, "--method", name)
+                    mcvopt("denoise", train, "--db", db, "--out", out, "--method", name, "--quiet")
                 gain = run(sys.executable, scorer, "score", path, out).output.strip()
                 method = result["methods"][name]
                 reported = f"{method['gain']:.1f} ± {method['gain_se']:.1f}"

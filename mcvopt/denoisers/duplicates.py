@@ -15,7 +15,6 @@ from mcvopt.resources import map_threads, slices
 _FEWEST_MOLECULES = 40  # below this a gene's pairs are too few for a median
 _MOST_GENES, _MOST_CELLS = 1536, 5000
 _RANK = 40
-_EXPLAINED_SHARE = 0.75  # the most of the real variation that noisy, linear components find
 _NEGLIGIBLE = 0.005
 _CANDIDATES = np.arange(0, 0.801, 0.002)
 
@@ -31,7 +30,7 @@ def duplicated_share(counts: Counts) -> float:
     genes = genes[:: -(-len(genes) // _MOST_GENES)]
     # Pairs that the other genes' components explain are not copies.
     untested = Counts(counts.matrix[:, np.setdiff1d(np.arange(counts.n_genes), genes)])
-    rank = int(np.clip(min(untested.shape) // 4, 1, _RANK))
+    rank = int(np.clip(min(untested.shape) // 2, 1, _RANK))
     scores = components(Input(untested), "pearson", rank).scores[:, :rank]
     basis = np.linalg.qr(scores * counts.depths[:, None]).Q.astype(np.float32)
     leverages = np.square(basis).sum(axis=1)
@@ -45,10 +44,10 @@ def duplicated_share(counts: Counts) -> float:
     pairs, explained = np.hstack(list(map_threads(count_pairs, slices(len(genes), BLOCK_GENES))))
     totals, depths = counts.totals[genes], counts.depths
     by_chance = totals * (totals - 1).clip(0) * (depths @ (depths - 1)) / depths.sum() ** 2
-    expected = np.maximum(by_chance + explained / _EXPLAINED_SHARE, 0)
+    expected = by_chance + explained / _found_share(scores)
     excess = min(
         _at_no_expression((pairs - expected) / totals, totals),
-        _lower_envelope(pairs, expected, totals),
+        _lower_envelope(pairs, np.maximum(by_chance + explained, 0), totals),
     )
     return round(float(excess) / 2, 4) if excess / 2 >= _NEGLIGIBLE else 0.0
 
@@ -56,6 +55,13 @@ def duplicated_share(counts: Counts) -> float:
 def echo(duplicated: float, train_fraction: float) -> float:
     """Held-out molecules that copy a training molecule, per training molecule."""
     return 2 * duplicated * (1 - train_fraction)
+
+
+def _found_share(scores: np.ndarray) -> float:
+    """How much of the real variation components find, given that they are noisy and linear."""
+    variances = np.square(scores).sum(axis=0, dtype=float) + 1e-9
+    signals = np.maximum(variances - variances[-1], 1e-9)
+    return max(0.85 * np.average(signals / variances, weights=signals), 0.4)
 
 
 def _at_no_expression(excess: np.ndarray, totals: np.ndarray) -> float:

@@ -224,7 +224,9 @@ class SearchSpace:
         for name, declared in stored.items():
             if _is_range(declared):
                 ends = (*extremes(self.distributions[name]), params[name])
-                step = {"step": None} if isinstance(declared, FloatDistribution) else {}
+                step: dict[str, Any] = (
+                    {"step": None} if isinstance(declared, FloatDistribution) else {}
+                )
                 stored[name] = type(declared)(min(ends), max(ends), log=declared.log, **step)
         return stored
 
