@@ -16,7 +16,7 @@ from mcvopt.io import Dataset, as_dataset, check_slot, dense_layers, read_datase
 from mcvopt.modelled import Modelled
 from mcvopt.report.summary import outside_note
 from mcvopt.search.attributes import FORMAT_VERSION
-from mcvopt.search.budget import Budget
+from mcvopt.search.budget import Budget, check_dense
 from mcvopt.search.config import Config
 from mcvopt.search.methods import stored_finalist
 from mcvopt.search.problem import identity_of
@@ -115,6 +115,8 @@ def denoise_dataset(
     finalist, modelled = stored_finalist(result, method, config), modelled_part(dataset)
     if sd and not finalist.denoiser.has_deviations:
         raise InputError(f"{method} gives no standard deviation. Use the method blend.")
+    if finalist.denoiser.is_dense:
+        check_dense(method, (len(modelled.cells), len(modelled.genes)), config.memory)
     settings = output_settings(dataset, modelled, result, method)
     return refit(
         modelled,

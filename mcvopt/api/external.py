@@ -11,13 +11,14 @@ from mcvopt.api.inputs import Seed, describe_counts, modelled_part, quiet_optuna
 from mcvopt.api.result import Result
 from mcvopt.counts import Counts
 from mcvopt.denoisers.base import Input
-from mcvopt.denoisers.dense import DensePrediction, check_fits_memory, occupied, plain_matrix
+from mcvopt.denoisers.dense import DensePrediction, occupied, plain_matrix
 from mcvopt.errors import DenoiserError, InputError
 from mcvopt.io import Dataset, as_dataset, check_suitable, write_counts
 from mcvopt.io.returned import exchange_names, read_returned
 from mcvopt.prediction import Prediction
 from mcvopt.report.annotations import Annotator
 from mcvopt.search import external
+from mcvopt.search.budget import check_dense
 from mcvopt.search.config import load_config
 from mcvopt.search.own import check_method_name
 from mcvopt.search.problem import Problem
@@ -105,7 +106,7 @@ class Exchange:
                 "the run holds out entries, which an outside tool would take for zeros. Tune "
                 "another run that holds out molecules."
             )
-        check_fits_memory(problem.counts.shape)
+        check_dense("An outside tool", problem.counts.shape, None)
         self.cells = np.array(exchange_names(dataset.cell_names), object)[problem.cells]
         self.genes = np.array(exchange_names(dataset.gene_names), object)[problem.genes]
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from mcvopt.api.inputs import Seed, describe_run, modelled_part, resolve_seed, slot_names
 from mcvopt.io import as_dataset, check_suitable
+from mcvopt.search.budget import check_dense
 from mcvopt.search.config import load_config
 from mcvopt.search.methods import Method, resolve_method
 from mcvopt.search.objective import Objective
@@ -59,6 +60,8 @@ class MCVObjective(Objective):
         dataset = as_dataset(adata, use=use, mask=mask, batch=batch, **options)
         check_suitable(dataset, allow_reads=allow_reads)
         problem = Problem(modelled_part(dataset), config.protocol, device=config.device)
+        if denoiser.is_dense:
+            check_dense(denoiser.name, problem.counts.shape, config.memory)
         # Studies whose losses can be compared get one name, and so form one run.
         digest = hashlib.sha256(json.dumps(problem.identity).encode()).hexdigest()
         name = settings.get("name", f"optuna-{digest[:6]}")

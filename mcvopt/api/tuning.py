@@ -21,7 +21,7 @@ from mcvopt.denoisers.registry import BUILT_IN, DEFAULT_METHODS
 from mcvopt.errors import InputError
 from mcvopt.io import Dataset, as_dataset, check_suitable
 from mcvopt.report.live import observer_for
-from mcvopt.search.budget import Budget
+from mcvopt.search.budget import Budget, check_dense
 from mcvopt.search.config import Config, load_config
 from mcvopt.search.methods import Method, find_denoiser, resolve_methods
 from mcvopt.search.problem import Problem
@@ -121,6 +121,10 @@ def tune_dataset(
     modelled = modelled_part(dataset)
     problem = Problem(modelled, config.protocol, device=config.device)
     spaces = _spaces(problem, config, own)
+    fitted = problem if config.out is None else modelled  # an output is fitted on all cells
+    for space in spaces:
+        if space.denoiser.is_dense:
+            check_dense(space.denoiser.name, (len(fitted.cells), len(fitted.genes)), config.memory)
     with quiet_optuna(), open_storage(location, write=True, run=config.name) as storage:
         stamp = _earlier_stamp(storage, config.name)
         if stamp and config.splits is None and stamp["identity"]["splits"] != problem.n_splits:

@@ -103,6 +103,8 @@ class Denoiser(ABC):
         The most trials that a search makes unless it is told a number.
     iterative
         Whether `checkpoints` yields after epochs, which a pruner may then cut short.
+    is_dense
+        Whether a fit holds a whole cells × genes matrix, for which there must be memory.
     combines
         Whether it is built from the other tuned methods, through `with_members`.
     reference
@@ -122,6 +124,7 @@ class Denoiser(ABC):
     iterative: bool = False
     handles_missing: bool = False
     has_deviations: bool = False
+    is_dense: bool = False
     combines: bool = False
     reference: str | None = None
     origin: Params = {}

@@ -9,10 +9,7 @@ from scipy import sparse
 from mcvopt.counts import Counts
 from mcvopt.errors import DenoiserError
 from mcvopt.prediction import Prediction
-from mcvopt.resources import memory_limit
 from mcvopt.simd import f32
-
-_BYTES_PER_ENTRY = 12  # a float64 matrix, and our float32 copy of it
 
 
 def occupied(counts: Counts) -> tuple[np.ndarray, np.ndarray]:
@@ -26,16 +23,6 @@ def plain_matrix(counts: Counts, dtype: type) -> sparse.csr_array:
     matrix = counts.matrix[:, genes].tocsr()[cells].astype(dtype, copy=False)
     matrix.eliminate_zeros()
     return matrix
-
-
-def check_fits_memory(shape: tuple[int, int]) -> None:
-    """Refuse a dense matrix that could not be held, before anything computes it."""
-    needed, limit = _BYTES_PER_ENTRY * shape[0] * shape[1], memory_limit()
-    if needed > limit:
-        raise DenoiserError(
-            f"a dense output of {shape[0]:,} cells × {shape[1]:,} genes needs {needed / 1e9:,.1f} "
-            f"GB, and there are {limit / 1e9:,.1f} GB of memory. Model fewer genes with --mask"
-        )
 
 
 class DensePrediction(Prediction):

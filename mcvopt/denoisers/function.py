@@ -11,7 +11,7 @@ from typing import Any
 from optuna.distributions import CategoricalDistribution
 
 from mcvopt.denoisers.base import Denoiser, Input, Params, Space
-from mcvopt.denoisers.dense import DensePrediction, check_fits_memory, occupied, plain_matrix
+from mcvopt.denoisers.dense import DensePrediction, occupied, plain_matrix
 from mcvopt.errors import DenoiserError, InputError
 from mcvopt.prediction import Prediction
 
@@ -20,6 +20,8 @@ _OFFERED = ("seed", "batches")
 
 class FunctionDenoiser(Denoiser):
     """Calls ``function(counts, **params)``, and checks what it returns. See `as_denoiser`."""
+
+    is_dense = True
 
     def __init__(
         self,
@@ -44,7 +46,6 @@ class FunctionDenoiser(Denoiser):
         self.origin = {"revision": _revision(function, space)}
 
     def fit(self, data: Input, params: Params, path: Sequence[int]) -> Prediction:
-        check_fits_memory(data.counts.shape)
         cells, genes = occupied(data.counts)
         offers = {"seed": data.seed, "batches": None}
         if data.batches is not None:

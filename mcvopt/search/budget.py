@@ -18,6 +18,18 @@ _SEARCH_PER_NONZERO = 80
 _REFIT_PER_NONZERO = 16
 _REFIT_PER_CELL = 3000  # components, graphs and the network's last layer
 _THREAD_PER_CELL = 20 * 4 * BLOCK_GENES  # about twenty float32 blocks
+_DENSE_PER_ENTRY = 12  # a float64 matrix, and our float32 copy of it
+
+
+def check_dense(name: str, shape: tuple[int, int], memory: str | None) -> None:
+    """Refuse a method's cells × genes output that could not be held."""
+    needed, limit = _DENSE_PER_ENTRY * shape[0] * shape[1], memory_limit(memory)
+    if needed > limit:
+        raise InputError(
+            f"{name} holds a dense matrix of {shape[0]:,} cells × {shape[1]:,} genes, which needs "
+            f"{needed / 1e9:,.1f} GB of memory, and the limit is {limit / 1e9:,.1f} GB. Raise "
+            "--memory or the job's allowance, or model fewer genes with --mask."
+        )
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,13 @@ from scipy import sparse
 from typer.testing import CliRunner
 
 import mcvopt
+from mcvopt.api.denoising import denoise_dataset
 from mcvopt.cli import app
 from mcvopt.counts import Counts
 from mcvopt.denoisers.base import Input
 from mcvopt.errors import DenoiserError, InputError
+from mcvopt.io import as_dataset
+from mcvopt.search.config import Config
 from mcvopt.simulate import simulate
 
 PAGE = (Path(__file__).parents[2] / "docs" / "own-denoisers.md").read_text()
@@ -140,10 +143,24 @@ def test_a_fault_fails_its_trial_and_the_run_goes_on(adata):
     assert "negative values" in failure
 
 
-def test_an_output_past_the_memory_is_refused_before_the_call():
-    counts = Counts(sparse.eye_array(2_000_000, dtype=np.int32))
-    with pytest.raises(DenoiserError, match=r"needs 48,000.0 GB"):
-        mcvopt.as_denoiser(lambda counts: pytest.fail("called")).predict(Input(counts), {})
+def test_an_output_past_the_memory_is_refused_before_the_call(tmp_path):
+    def never(counts):
+        pytest.fail("called")
+
+    counts = sparse.random_array((9000, 12_000), density=0.003, rng=0).tocsr().ceil()
+    too_much = r"never holds a dense matrix of 9,000 cells .* 1\.3 GB .* limit is 1\.1 GB"
+    with pytest.raises(InputError, match=too_much):
+        mcvopt.tune(counts, methods=[never], memory="1G", storage=tmp_path / "run.db")
+    with pytest.raises(InputError, match=too_much):
+        mcvopt.MCVObjective(counts, never, memory="1G")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_dense_method_is_not_refitted_past_the_memory(adata):
+    result = mcvopt.tune(adata, methods=[mix], **QUICK)
+    dataset = as_dataset(adata)
+    with pytest.raises(InputError, match="mix holds a dense matrix of 200 cells"):
+        denoise_dataset(dataset, result, Config(memory="0.1M"), method="mix", sd=False)
 
 
 @pytest.mark.parametrize(

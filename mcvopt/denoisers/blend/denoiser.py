@@ -50,6 +50,7 @@ class Blend(Denoiser):
 
     def __init__(self, members: Sequence[Denoiser] = ()) -> None:
         self.members = members
+        self.is_dense = any(member.is_dense for member in members)
 
     def with_members(self, members: Sequence[Denoiser]) -> Denoiser:
         return Blend(members)
