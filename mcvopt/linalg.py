@@ -12,7 +12,7 @@ from mcvopt.simd import f32, kernel
 
 _OVERSAMPLING = 14
 _POWER_ITERATIONS = 5
-_CELLS_PER_TASK = 1024
+_CELLS_PER_TASK = 2048
 
 
 @kernel
@@ -24,7 +24,8 @@ def gather_product(
     for row in range(out.shape[0]):
         for panel in range(0, width, lanes.WIDTH):
             total = lanes.zeros()
-            for entry in range(indptr[row], indptr[row + 1]):
+            # Unsigned indices spare numba its check for negative ones.
+            for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
                 other = lanes.load(dense, indices[entry] * width + panel)
                 total = lanes.add_scaled(total, values[entry], other)
             lanes.store(out, row * width + panel, total)
@@ -45,9 +46,10 @@ def _scatter_product(
     for gene in range(dense.shape[0]):
         for panel in range(0, width, lanes.WIDTH):
             other, entry = lanes.load(dense, gene * width + panel), first[gene]
-            while entry < indptr[gene + 1] and indices[entry] < stop:
-                offset = indices[entry] * width + panel
-                total = lanes.add_scaled(lanes.load(out, offset), values[entry], other)
+            end = indptr[gene + 1]
+            while entry < end and indices[np.uint64(entry)] < stop:
+                offset = indices[np.uint64(entry)] * width + panel
+                total = lanes.add_scaled(lanes.load(out, offset), values[np.uint64(entry)], other)
                 lanes.store(out, offset, total)
                 entry += 1
 

@@ -5,7 +5,7 @@ component's scale. A log ratio is the log marginal density of z, less that under
 """
 
 import numpy as np
-from scipy import special
+import scipy
 
 type Moments = tuple[np.ndarray, np.ndarray]
 
@@ -37,9 +37,9 @@ def uniform_log_ratio(z: np.ndarray, width: np.ndarray) -> np.ndarray:
     wide = np.maximum(width, _NARROW)
     # The mass is Φ(z) − Φ(z − width), or its mirror image: whichever stays in the lower tail.
     mirrored = z > wide / 2
-    far = special.log_ndtr(np.where(mirrored, wide - z, z - wide))
-    upper = np.where(mirrored, far, special.log_ndtr(z))
-    lower = np.where(mirrored, special.log_ndtr(-z), far)
+    far = scipy.special.log_ndtr(np.where(mirrored, wide - z, z - wide))
+    upper = np.where(mirrored, far, scipy.special.log_ndtr(z))
+    lower = np.where(mirrored, scipy.special.log_ndtr(-z), far)
     exact = upper + np.log(-np.expm1(lower - upper) / wide) + (z**2 / 2 + _LOG_ROOT_2PI)
     return np.where(width < _NARROW, width / 2 * (z - width / 4), exact)
 
@@ -65,7 +65,7 @@ def uniform_moments(z: np.ndarray, width: np.ndarray) -> Moments:
 def _normal_tail(t: np.ndarray) -> tuple[np.ndarray, *Moments]:
     """For standard normal Z: log of Mills' ratio at t, and two moments of Z − t given Z > t."""
     safe = np.maximum(t, -25)  # Further left erfcx overflows, and the ratio is 1 / density.
-    mills = np.sqrt(np.pi / 2) * special.erfcx(safe / np.sqrt(2))
+    mills = np.sqrt(np.pi / 2) * scipy.special.erfcx(safe / np.sqrt(2))
     mean = 1 / mills - t
     second = 1 - t * mean
     if (far := t > 30).any():  # Those differences cancel: use the asymptotic series.

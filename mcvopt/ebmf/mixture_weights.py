@@ -4,8 +4,7 @@ The method is that of Kim, Carbonetto, Stephens and Anitescu (2020).
 """
 
 import numpy as np
-from scipy import optimize
-from scipy.linalg import lapack
+import scipy
 
 _MAX_SLOPE = 1e-6
 
@@ -42,9 +41,9 @@ def fit_weights(
         scaled = likelihood * (root_share / density)
         hessian = scaled @ scaled.T
         hessian.flat[:: n_components + 1] = hessian.diagonal() * (1 + 1e-8) + 1e-10
-        root, _ = lapack.dpotrf(hessian)
-        target, _ = lapack.dtrtrs(root, hessian @ weights - gradient, trans=1)
-        direction = optimize.nnls(root, target, maxiter=30 * n_components)[0] - weights
+        root, _ = scipy.linalg.lapack.dpotrf(hessian)
+        target, _ = scipy.linalg.lapack.dtrtrs(root, hessian @ weights - gradient, trans=1)
+        direction = scipy.optimize.nnls(root, target, maxiter=30 * n_components)[0] - weights
         change = direction @ likelihood / density
         longest = 0.9 / max(0.9, -change.min())  # No density loses more than 90%.
         for halvings in range(20):

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from mcvopt.ebmf.observed import Observed, coordinates
 from mcvopt.ebmf.settings import ENTRYWISE_VARIANCES, Settings
@@ -90,7 +90,7 @@ class PoissonNoise(Noise):
         if high <= low:
             return low
         log_bounds = np.log([max(low, 1e-10 * high), high])
-        best = optimize.minimize_scalar(lambda t: loss(np.exp(t)), bounds=log_bounds)
+        best = scipy.optimize.minimize_scalar(lambda t: loss(np.exp(t)), bounds=log_bounds)
         return min(low, np.exp(best.x), key=loss)
 
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse, special
+import scipy
+from scipy import sparse
 
 from mcvopt.ebmf.transforms import Transform
 from mcvopt.errors import InputError
@@ -63,7 +64,7 @@ class Observed:
     def variance_floor(self) -> np.ndarray:
         """For each gene, the variance it would show with one molecule expected in all cells."""
         x, rate = np.arange(12.0)[:, None], 1 / len(self.depth)
-        chance = np.exp(-rate) * rate**x / special.factorial(x)
+        chance = np.exp(-rate) * rate**x / scipy.special.factorial(x)
         y = self.transform.forward(x, np.median(self.depth), self.share)
         variance = (chance * (y - (chance * y).sum(axis=0)) ** 2).sum(axis=0)
         return np.broadcast_to(variance, self.share.shape)

@@ -68,10 +68,10 @@ def _shrunk(scores: np.ndarray, totals: np.ndarray) -> np.ndarray:
     and a distribution of scales, which is found by EM: a few markers vary far more than the rest.
     """
     variances, axes = np.linalg.eigh(scores.T @ scores / len(scores))
-    scores = scores @ axes
+    scores = (scores @ axes).astype(f32)
     signal = np.outer(totals / totals.mean(), np.maximum(variances - 1, 1e-3))
-    signal = _PRIOR_SCALES[:, None, None] * signal
-    log_evidence = -0.5 * (np.log1p(signal) + scores**2 / (1 + signal)).sum(axis=2)
+    signal = _PRIOR_SCALES[:, None, None].astype(f32) * signal.astype(f32)
+    log_evidence = -0.5 * (np.log1p(signal) + scores**2 / (1 + signal)).sum(axis=2, dtype=float)
     evidence, prior = np.exp(log_evidence - log_evidence.max(axis=0)), np.ones((1, 1))
     for _ in range(_EM_STEPS):
         posterior = evidence * prior
