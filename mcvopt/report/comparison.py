@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from mcvopt.report import charts
 from mcvopt.report.charts import Spec, axis, error_bars, figure, named_axis, trace
 from mcvopt.report.escaping import plotly_text
-from mcvopt.report.summary import gain_unit
+from mcvopt.report.summary import gain_unit, has_net_gains
 from mcvopt.search.result import MethodResult, RunResult
 
 BREAKDOWNS = {
@@ -16,8 +16,9 @@ BREAKDOWNS = {
 _BASELINES = {"mean": "mean (no structure)", "raw": "raw (own counts)"}
 
 
-def gain_axis(loss: str, **settings: object) -> Spec:
-    return axis(_with_remark("gain (higher is better)", gain_unit(loss)), **settings)
+def gain_axis(loss: str, *, net: bool = False, **settings: object) -> Spec:
+    name = "gain net of duplicates" if net else "gain"
+    return axis(_with_remark(f"{name} (higher is better)", gain_unit(loss)), **settings)
 
 
 def _with_remark(title: str, remark: str) -> str:
@@ -25,13 +26,18 @@ def _with_remark(title: str, remark: str) -> str:
 
 
 def methods_figure(result: RunResult) -> Spec:
-    """A run's methods, best first."""
-    winner = result.winner if result.selected else None
-    return standings_figure(result.methods, result.protocol.loss, winner, result.ties)
+    """A run's methods, best first, by the gain on which they were judged."""
+    winner, net = result.winner if result.selected else None, has_net_gains(result)
+    return standings_figure(result.methods, result.protocol.loss, winner, result.ties, net=net)
 
 
 def standings_figure(
-    methods: Mapping[str, MethodResult], loss: str, winner: str | None, ties: Sequence[str] = ()
+    methods: Mapping[str, MethodResult],
+    loss: str,
+    winner: str | None,
+    ties: Sequence[str] = (),
+    *,
+    net: bool = False,
 ) -> Spec:
     """Each method's gain and, once there is a winner, its paired distance from the best."""
     roles = {name: "tie" * (name in ties) for name in methods} | {winner: "winner"}
@@ -44,7 +50,10 @@ def standings_figure(
         pairs = zip(methods, values, strict=True)
         return [f"{plotly_text(name)}: {value:z.1f} ± {se:.1f}" for name, (value, se) in pairs]
 
-    gains = [(method.gain, method.gain_se) for method in methods.values()]
+    gains = [
+        (m.net_gain or 0.0, m.net_gain_se or 0.0) if net else (m.gain, m.gain_se)
+        for m in methods.values()
+    ]
     bars = trace(
         "bar",
         hover(gains),
@@ -79,7 +88,7 @@ def standings_figure(
     return figure(
         "The methods on new splits (± 1 standard error)",
         [bars, points],
-        **charts.panel_axes(0, gain_axis(loss, domain=[0, 0.5]), names),
+        **charts.panel_axes(0, gain_axis(loss, net=net, domain=[0, 0.5]), names),
         **charts.panel_axes(
             1,
             paired | {"domain": [0.56, 1]},

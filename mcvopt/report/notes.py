@@ -12,6 +12,7 @@ from mcvopt.report.summary import (
     describe_data,
     describe_params,
     gain_unit,
+    legend_of,
     warnings_of,
 )
 from mcvopt.search.result import MethodResult, RunResult
@@ -61,7 +62,7 @@ def selection_note(result: RunResult) -> str:
         markdown_text(f"Its parameters: {describe_params(params)}.") if params else "",
         _subject(result.run),
         _table(comparison_rows(result)),
-        '"default" and "tuned" are gains in the search, and "final" is the gain on the new splits.',
+        legend_of(result),
         "\n".join(f"- {markdown_text(remark)}" for remark in remarks),
         _SELECTION,
         _columns(result.run),

@@ -37,7 +37,9 @@ def report_html(result: RunResult, markers: Spec | None = None) -> str:
         _overview(result),
         methods_figure=comparison.methods_figure(result),
         tuning_figure=comparison.tuning_figure(result),
-        blend_figure=comparison.blend_figure(result),
+        blend_figure=None
+        if summary.found_no_structure(result)
+        else comparison.blend_figure(result),
         searches=[search_of(result, name) for name in searched if result.trials.get(name)],
         breakdowns=list(filter(None, breakdowns)),
         markers=markers,
@@ -55,6 +57,7 @@ def _overview(result: RunResult) -> dict[str, Any]:
         "settings": summary.describe_params(result.methods[result.winner].params),
         "unit": summary.gain_unit(result.protocol.loss),
         "rows": summary.comparison_rows(result),
+        "legend": summary.legend_of(result),
         "checks": summary.checks_of(result),
         "warnings": summary.warnings_of(result),
     }

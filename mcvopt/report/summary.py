@@ -12,18 +12,29 @@ from mcvopt.search.verdict import NULL_METHOD
 _WIDTH = 100
 
 
+def found_no_structure(result: RunResult) -> bool:
+    """Whether the selection chose the null model."""
+    return result.selected and result.winner == NULL_METHOD
+
+
+def has_net_gains(result: RunResult) -> bool:
+    """Whether the selection's gains have a second form, less what duplicated molecules explain."""
+    return result.selected and bool(result.run.data["duplication"])
+
+
 def answer_of(result: RunResult) -> str:
     """The result in a sentence or two."""
     winner = result.methods[result.winner]
-    if result.selected and result.winner == NULL_METHOD:
+    if found_no_structure(result):
         return (
             "No structure was found: no method predicts held-out molecules clearly better than the "
             "gene means do. The answer is the null model (mean), cell depth × gene share."
         )
     ties = f" It ties with {', '.join(result.ties)}, and is the simplest." if result.ties else ""
+    net = f", or {winner.net_gain:.1f} net of duplicates" if has_net_gains(result) else ""
     return (
         f"The {'winner' if result.selected else 'best so far'} is {result.winner}, with a gain of "
-        f"{winner.gain:.1f} ± {winner.gain_se:.1f} over the gene means.{ties}"
+        f"{winner.gain:.1f} ± {winner.gain_se:.1f} over the gene means{net}.{ties}"
     )
 
 
@@ -53,17 +64,15 @@ def warnings_of(result: RunResult) -> list[str]:
         found.append(note)
     if result.winner == "raw":
         found.append("No denoiser beat the counts themselves. Check that these are UMI counts.")
-    net_gain = result.methods[result.winner].net_gain
     if result.protocol.hold_out == "entries":
         found.append(
             "These gains are on masked entries: do not compare them with gains on molecules."
         )
     elif data["duplication"]:
-        left = "" if net_gain is None else f" Without them the winner's gain is {net_gain:.1f}."
         found.append(
             f"About {data['duplication']:.0%} of the molecules look counted twice, which lets a "
-            "cell's own noise predict its held-out molecules. Every choice discounts them, as do "
-            f'all gains but the "final" ones.{left}'
+            "cell's own noise predict its held-out molecules. Every choice discounts them. The "
+            '"final" gains, and those by expression, depth and batch, do not.'
         )
     if data["searched_cells"] == result.protocol.search_cells < data["cells"]:
         found.append(
@@ -108,10 +117,6 @@ def describe_data(run: Run) -> str:
 def summary_of(result: RunResult) -> str:
     """The answer, the methods compared, their parameters, checks and warnings, as plain text."""
     paragraphs = [describe_data(result.run), answer_of(result)]
-    legend = (
-        f"Gain: the improvement on the gene means, in {gain_unit(result.protocol.loss)}; "
-        'higher is better. "default" and "tuned" are from the search, "final" from new splits.'
-    )
     settings = [
         f"{name}: {describe_params({**method.params, 'shrinkage': method.shrinkage})}"
         for name, method in result.methods.items()
@@ -121,15 +126,26 @@ def summary_of(result: RunResult) -> str:
     blocks = [
         _wrap(paragraphs),
         _table(result),
-        _wrap([legend], ""),
+        _wrap([legend_of(result)], ""),
         _wrap(settings),
         _wrap(closing),
     ]
     return "\n\n".join(filter(None, blocks))
 
 
+def legend_of(result: RunResult) -> str:
+    """How to read the table of methods."""
+    net = ' "net" is "final" less what duplicated molecules explain.' * has_net_gains(result)
+    return (
+        f"Gain: the improvement on the gene means, in {gain_unit(result.protocol.loss)}; "
+        'higher is better. "default" and "tuned" are from the search, "final" from new splits.'
+    ) + net
+
+
 def checks_of(result: RunResult) -> list[str]:
     """What was measured about the winner, beyond its gain."""
+    if found_no_structure(result):
+        return []
     checks, induced = [], result.induced
     details = result.methods[result.winner].details
     if induced:
@@ -179,7 +195,7 @@ def comparison_rows(result: RunResult) -> list[tuple[str, ...]]:
             )
         )
     net = rows[0].index("net")
-    return rows if result.run.data["duplication"] else [row[:net] + row[net + 1 :] for row in rows]
+    return rows if has_net_gains(result) else [row[:net] + row[net + 1 :] for row in rows]
 
 
 def _table(result: RunResult) -> str:

@@ -1,6 +1,6 @@
 """A run as a paragraph for the methods section of a paper."""
 
-from mcvopt.report.summary import describe_params, gain_unit
+from mcvopt.report.summary import describe_params, found_no_structure, gain_unit, has_net_gains
 from mcvopt.search.result import RunResult
 
 _MCV = (
@@ -71,6 +71,11 @@ def _protocol(result: RunResult) -> list[str]:
         sentences.append(
             f"The split assumed a capture efficiency of {protocol.capture_efficiency}."
         )
+    if data["duplication"]:
+        sentences.append(
+            f"An estimated {data['duplication']:.1%} of the molecules were duplicates of another, "
+            "and the loss discounted what they explain."
+        )
     if protocol.loss == "nb":
         sentences.append(f"The dispersion was fixed at {protocol.dispersion:g}.")
     if 0 < protocol.search_genes < data["modelled_genes"]:
@@ -84,15 +89,18 @@ def _outcome(result: RunResult) -> list[str]:
     outcome = (
         f"{result.winner} ({settings}), which improved on a model of cell depth and gene means by "
         f"{winner.gain:z.1f} ± {winner.gain_se:.1f} {gain_unit(result.protocol.loss)} (± one "
-        "standard error over groups of cells)."
+        "standard error over groups of cells)"
     )
+    outcome += f", or {winner.net_gain:z.1f} net of duplicates." if has_net_gains(result) else "."
     if not result.selected:
         return [f"No selection on new splits had been made; the lowest loss was that of {outcome}"]
     sentences = [
         f"The finalists ({', '.join(result.methods)}) were then compared on all modelled genes in "
         "new, shared splits, and the simplest within one paired standard error of the lowest loss "
         "was chosen, provided that it clearly beat the gene means.",
-        f"This gave {outcome}",
+        "None did, so no structure was found."
+        if found_no_structure(result)
+        else f"This gave {outcome}",
     ]
     members = [
         f"{n} ({describe_params(p)})" for n, p in winner.params.items() if isinstance(p, dict)

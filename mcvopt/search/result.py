@@ -27,7 +27,7 @@ class MethodResult:
     ----------
     loss, gain, gain_se
         From the selection; from the search while there is none.
-    net_gain
+    net_gain, net_gain_se
         The gain less what duplicated molecules explain.
     behind, behind_se
         The paired difference from the lowest loss, in the units of gain.
@@ -50,6 +50,7 @@ class MethodResult:
     shrinkage: float
     n_trials: int
     net_gain: float | None = None
+    net_gain_se: float | None = None
     behind: float | None = None
     behind_se: float | None = None
     default_gain: float | None = None
@@ -225,6 +226,7 @@ def _selected_methods(
             trials.get(name, []),
             **_source(stamp["finalists"][name]),
             net_gain=verdict.net_gains[name][0],
+            net_gain_se=verdict.net_gains[name][1],
             behind=verdict.behind[name][0],
             behind_se=verdict.behind[name][1],
         )

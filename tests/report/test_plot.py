@@ -22,8 +22,8 @@ from mcvopt.search.attributes import GROUPS, pack, unpack
 def test_the_comparison_shows_each_gain_and_paired_error(result):
     bars, paired = plot.methods(result).data
     methods = result.methods.values()
-    assert list(bars.x) == [method.gain for method in methods]
-    assert list(bars.error_x.array) == [method.gain_se for method in methods]
+    assert list(bars.x) == [method.net_gain for method in methods]
+    assert list(bars.error_x.array) == [method.net_gain_se for method in methods]
     assert list(paired.error_x.array) == [method.behind_se for method in methods]
     default, tuned = plot.tuning(result).data
     searched = [method for name, method in result.methods.items() if name in result.trials]

@@ -6,6 +6,7 @@ import io
 from dataclasses import replace
 from importlib.metadata import version
 
+import numpy as np
 import optuna
 import pytest
 from hypothesis import given
@@ -15,6 +16,7 @@ from markdown_it import MarkdownIt
 import mcvopt
 from mcvopt.report.escaping import markdown_text, plotly_text
 from mcvopt.search.storage import open_storage
+from mcvopt.simulate import simulate
 
 
 def report_text(result, tmp_path, **options):
@@ -57,6 +59,27 @@ def test_a_study_made_with_plain_optuna_is_reported(small_counts, tmp_path):
     assert "The best so far is pca" in text
     assert "pca: loss along n_components" in text
     assert "denoised by pca" in text
+
+
+def test_duplicates_are_discounted_in_the_answer_the_figure_and_the_paragraph(tmp_path):
+    counts = simulate("atlas", n_cells=250, n_genes=600).counts.toarray()
+    counts += np.random.default_rng(0).binomial(counts, 0.15)
+    result = mcvopt.tune(counts, methods="pca", trials=3, splits=1, quiet=True)
+    winner = result.methods[result.winner]
+    assert winner.net_gain < 0.9 * winner.gain
+    assert report_text(result, tmp_path).count(f"or {winner.net_gain:.1f} net of duplicates") == 2
+    assert '"net" is' in str(result)
+    bars = mcvopt.plot.methods(result).data[0]
+    assert list(bars.x) == pytest.approx([m.net_gain for m in result.methods.values()], abs=0.01)
+
+
+def test_pure_noise_claims_no_improvement(tmp_path):
+    counts = np.random.default_rng(0).poisson(1, (100, 60))
+    result = mcvopt.tune(counts, methods="pca", trials=1, splits=1, quiet=True)
+    text = report_text(result, tmp_path)
+    assert "None did, so no structure was found." in text
+    assert "which improved on" not in text
+    assert "Induced correlation" not in text
 
 
 def test_a_run_with_nothing_to_tune_is_reported(small_counts, tmp_path):
