@@ -66,6 +66,12 @@ class Problem:
         self.groups = rng.permutation(len(self.cells)) % self.n_groups
         self.device, self.cache = device, cache or StageCache()
         self.masks = protocol.hold_out == "entries"
+        n_masked = round(protocol.mask_fraction * math.prod(self.counts.shape))
+        if self.masks and n_masked < N_GROUPS:  # too few for a standard error
+            raise InputError(
+                f"mask_fraction = {protocol.mask_fraction:g} hides {n_masked} of the entries, and "
+                f"at least {N_GROUPS} are needed. Raise it, or hold out molecules."
+            )
         relative_size = protocol.mask_fraction / (1 - TRAIN_FRACTION) if self.masks else 1
         enough = math.ceil(_MOLECULES_WANTED / (relative_size * self.counts.n_molecules))
         self.n_splits = protocol.splits or min(enough, _MOST_SPLITS)

@@ -42,6 +42,11 @@ def test_a_method_that_cannot_handle_missing_entries_is_refused_by_name(counts, 
         mcvopt.MCVObjective(counts, "diffusion", hold_out="entries")
 
 
+def test_too_few_masked_entries_are_refused(counts):
+    with pytest.raises(InputError, match="hides 2 of the entries"):
+        mcvopt.tune(counts[:20, :12] + 1, hold_out="entries")
+
+
 def test_a_search_skips_points_that_cannot_be_fitted(counts):
     space = {
         **SMALL,
