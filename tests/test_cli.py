@@ -71,3 +71,17 @@ def test_help_loads_no_heavy_library():
     code = "import sys, mcvopt.cli; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"numpy", "optuna", "numba", "torch"} & set(loaded)
+
+
+def test_without_time_for_blend_the_winner_is_written_with_no_stale_deviations(counts, tmp_path):
+    earlier = anndata.read_h5ad(counts)
+    earlier.layers["denoised_sd"], earlier.uns["mcvopt"] = earlier.X, {"params": {}}
+    earlier.write_h5ad(tmp_path / "earlier.h5ad")
+    options = "--timeout", 1e-6, "--splits", 1, "--sd", "--out", "out.h5ad"
+    tuned = mcvopt(tmp_path, "tune", "earlier.h5ad", *options)
+    assert tuned.returncode == 0, tuned.stderr
+    assert "ran out before blend" in tuned.stderr
+    assert "pca gives no standard deviation" in tuned.stderr
+    layers = anndata.read_h5ad(tmp_path / "out.h5ad").layers
+    assert "denoised" in layers
+    assert "denoised_sd" not in layers

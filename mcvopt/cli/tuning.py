@@ -77,8 +77,10 @@ def tune(
     )
     if settings.out is None and (genes or sd):
         raise InputError("--genes and --sd describe the output. Add --out.")
-    if sd and "blend" not in (settings.methods or ["blend"]):
-        raise InputError("--sd needs the method blend. Add it to --methods.")
+    wants_blend = "blend" in map(str.lower, settings.methods or ["blend"])
+    wants_blend &= settings.hold_out == "molecules"
+    if sd and not wants_blend:
+        raise InputError("--sd needs blend among the --methods, which holds out molecules.")
     reading: dict[str, Any] = {
         "layer": settings.layer,
         "batch": batch,
@@ -102,6 +104,14 @@ def tune(
         print("Stopped. Finished trials are kept: the same command resumes.", file=sys.stderr)
         raise
     print(result, flush=True)
+    if wants_blend and "blend" not in {*result.methods, *result.failures}:
+        print("Note: the time ran out before blend. Run again to add it.", file=sys.stderr)
+    if sd and result.runnable_winner != "blend":
+        sd = False
+        hint = " For blend's, run `mcvopt denoise --method blend --sd`." * (
+            "blend" in result.methods
+        )
+        print(f"Note: {result.runnable_winner} gives no standard deviation.{hint}", file=sys.stderr)
     if settings.out is not None:
         with output_progress(result.runnable_winner, quiet=quiet) as followed:
             denoised = denoise_dataset(dataset, result, settings, method=None, sd=sd)

@@ -74,7 +74,8 @@ class Neighbourhoods(Prediction):
     def __init__(self, data: Input) -> None:
         self.counts = data.counts
         points = components(data, "log1p", _GRAPH_RANK).scores[:, :_GRAPH_RANK]
-        others = nearest_neighbours(points, _NEIGHBOURS + 1, data.seed)[0][:, 1:]
+        nearest = nearest_neighbours(points, _NEIGHBOURS + 1, data.seed)[0]
+        others = nearest[:, 1:] if len(points) > 1 else nearest  # a separate batch of one cell
         walk = transition_matrix(others, np.ones(others.shape, f32))
         self.walk, self.returns = arrays_of(walk), (walk * walk.T).sum(axis=1)[:, None]
         depths = self.counts.depths.astype(f32)[:, None]

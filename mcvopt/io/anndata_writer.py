@@ -38,6 +38,8 @@ def write_denoised_anndata(
             _save(to_anndata(source, genes), root)
         genes = np.arange(len(source.gene_names)) if genes is None else genes
         _check_unchanged(source, root, genes)
+        if "uns/mcvopt" in root and "layers/denoised_sd" in root:
+            del root["layers/denoised_sd"]  # an earlier output's, which does not describe this one
         additions: dict[str, dict[str, Any]] = {
             "layers": {},
             "obsm": denoised.obsm,

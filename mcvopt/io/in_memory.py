@@ -122,7 +122,10 @@ def store_denoised(
     if out is True:
         return dense_layers(denoised, adata.n_obs, genes)["denoised"]
     attribute, key = check_slot(adata, out, use=use)
-    for name, layer in dense_layers(denoised, adata.n_obs, genes).items():
+    layers = dense_layers(denoised, adata.n_obs, genes)
+    if "mcvopt" in adata.uns:  # an earlier output's deviations do not describe these values
+        getattr(adata, attribute).pop(f"{key}_sd", None)
+    for name, layer in layers.items():
         getattr(adata, attribute)[key + name.removeprefix("denoised")] = layer
     adata.obsm.update(denoised.obsm)
     adata.varm.update(denoised.varm)

@@ -11,7 +11,7 @@ from optuna.distributions import BaseDistribution, FloatDistribution, IntDistrib
 from optuna.trial import TrialState
 
 from mcvopt.denoisers.base import Denoiser, Params
-from mcvopt.errors import DenoiserError, failure_reason
+from mcvopt.errors import DenoiserError, InputError, failure_reason
 from mcvopt.search.attributes import CURVE, ERROR, GROUPS, STOPPED, TIES, pack
 from mcvopt.search.evaluation import Step, evaluate, per_molecule
 from mcvopt.search.problem import Problem
@@ -30,10 +30,16 @@ class Objective:
     def __call__(self, trial: optuna.Trial) -> float:
         denoiser = self.space.denoiser
         self.run.claim(trial.study, denoiser)
-        params = {
-            name: tidy(suggest(trial, name, distribution))
-            for name, distribution in self.space.distributions.items()
-        }
+        params = {}
+        for name, distribution in self.space.distributions.items():
+            try:
+                params[name] = tidy(suggest(trial, name, distribution))
+            except ValueError as error:
+                raise InputError(
+                    f"Optuna refuses {name} in this study: {error} A study's ranges may move, but "
+                    "its choices and scales may not, and an enqueued choice must be among them. "
+                    "For another space, start a new study in the same storage."
+                ) from None
         if reason := denoiser.conflict(params):  # samplers learn from a pruned trial
             raise optuna.TrialPruned(reason)
         for earlier in trial.study.get_trials(deepcopy=False, states=(TrialState.COMPLETE,)):

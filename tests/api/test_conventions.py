@@ -269,3 +269,13 @@ def test_the_same_counts_in_another_form_resume_the_run(tmp_path):
     changed[0, 0] += 1
     with pytest.raises(mcvopt.StorageError, match="counts"):
         tune(changed, storage=storage)
+
+
+def test_a_batch_of_one_cell_is_blended_and_new_values_drop_old_deviations():
+    adata, batch = make_adata(COUNTS)[:40].copy(), ["many"] * 39 + ["one"]
+    result = tune(adata, methods=["pca", "blend"], batch=np.array(batch), separate_batches=True)
+    mcvopt.denoise(adata, result, method="blend", sd=True)
+    np.testing.assert_allclose(adata.layers["denoised"][-1], COUNTS[39], rtol=1e-4)
+    assert np.isfinite(adata.layers["denoised_sd"]).all()
+    mcvopt.denoise(adata, result, method="pca")
+    assert "denoised_sd" not in adata.layers

@@ -86,3 +86,10 @@ def test_a_study_resumes_is_readable_and_refuses_other_settings(counts, tmp_path
 def test_a_study_that_maximises_is_refused(counts):
     with pytest.raises(mcvopt.StorageError, match="minimise"):
         optuna.create_study(direction="maximize").optimize(mcvopt.MCVObjective(counts, "pca"), 1)
+
+
+def test_changed_choices_are_refused_by_name(counts):
+    study = optuna.create_study()
+    study.optimize(mcvopt.MCVObjective(counts, "pca", splits=1), 1)
+    with pytest.raises(mcvopt.InputError, match=r"refuses transform.*new study"):
+        study.optimize(mcvopt.MCVObjective(counts, "pca", splits=1, space={"transform": "sqrt"}), 1)
