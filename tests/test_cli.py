@@ -56,6 +56,7 @@ def test_the_papers_sweep_and_its_json(counts, tmp_path):
         (["--layer", "nope"], "nope"),
         (["--out", "absent/out.h5ad"], "absent"),
         (["--method", "pca"], "--methods"),
+        (["--separate-batches"], "needs batches"),
         (["--memory", "100M"], "needs about"),
     ],
 )

@@ -13,12 +13,14 @@ from mcvopt.modelled import Modelled
 from mcvopt.search.problem import Problem
 from mcvopt.search.runs import Run
 
-type Seed = int | np.random.Generator | None
+type Seed = int | np.random.Generator | np.random.BitGenerator | np.random.SeedSequence | None
 
 
 def resolve_seed(rng: Seed) -> int | None:
     """A seed that can be stored; a generator is asked for one."""
-    return int(rng.integers(2**31)) if isinstance(rng, np.random.Generator) else rng
+    if isinstance(rng, np.random.Generator | np.random.BitGenerator | np.random.SeedSequence):
+        return int(np.random.default_rng(rng).integers(2**31))
+    return rng
 
 
 def modelled_part(dataset: Dataset) -> Modelled:

@@ -6,13 +6,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from mcvopt.api.inputs import Seed, describe_run, modelled_part, resolve_seed, slot_names
+from mcvopt.errors import InputError
 from mcvopt.io import as_dataset, check_suitable
 from mcvopt.search.budget import check_dense
-from mcvopt.search.config import load_config
+from mcvopt.search.config import Protocol, load_config
 from mcvopt.search.methods import Method, resolve_method
 from mcvopt.search.objective import Objective
 from mcvopt.search.problem import Problem
 from mcvopt.search.space import SearchSpace
+
+_SETTINGS = {*Protocol.__struct_fields__, "name", "device", "memory", "denoisers"}
 
 
 class MCVObjective(Objective):
@@ -31,7 +34,8 @@ class MCVObjective(Objective):
     space
         Parameters to fix or narrow: a value, a list, ``{"low": 1, "high": 20}`` or a distribution.
     **settings
-        Keys of a configuration, such as ``loss`` and ``splits``.
+        The keys of a configuration that define the loss, such as ``loss`` and ``splits``; also
+        ``name``, ``device``, ``memory`` and ``denoisers``.
 
     Examples
     --------
@@ -55,6 +59,11 @@ class MCVObjective(Objective):
         **settings: Any,
     ) -> None:
         config = load_config(settings, seed=resolve_seed(rng))
+        if unused := sorted(settings.keys() - _SETTINGS):
+            raise InputError(
+                f"MCVObjective does not take `{unused[0]}`. Name a layer with `use`, and give the "
+                "storage, sampler, pruner and trials to Optuna."
+            )
         denoiser = resolve_method(method, config, space)
         options: dict[str, Any] = {"round_counts": round_counts, "min_counts": min_counts}
         dataset = as_dataset(adata, use=use, mask=mask, batch=batch, **options)

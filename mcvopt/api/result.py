@@ -1,9 +1,13 @@
 """The result that users hold."""
 
 from dataclasses import asdict, dataclass, field
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+from optuna.storages import BaseStorage
+
 from mcvopt.api.inputs import quiet_optuna
+from mcvopt.errors import InputError
 from mcvopt.report.summary import summary_of, warnings_of
 from mcvopt.report.trial_table import trial_rows, trials_csv
 from mcvopt.search.result import RunResult, read_result
@@ -77,5 +81,10 @@ def as_result(result: Result | Location) -> Result:
 
 def load_result(storage: Location, *, name: str | None = None) -> Result:
     """Read a run, finished or not, from a database. `name` chooses among several."""
+    if not isinstance(storage, str | PathLike | BaseStorage):
+        raise InputError(
+            "Expected what mcvopt.tune returned, or a database's path, URL or Optuna storage, but "
+            f"got {type(storage).__name__}. For a study, pass the storage that it was made with."
+        )
     with quiet_optuna(), open_storage(storage) as opened:
         return Result.of(read_result(opened, name))

@@ -78,8 +78,8 @@ def load_config(source: str | Path | Mapping[str, Any] | None = None, **override
     for key, value in values.items():
         if key not in Config.__struct_fields__:
             raise InputError(f"unknown setting {key!r}.{suggest(key, Config.__struct_fields__)}")
-        if hasattr(value, "item"):  # a NumPy scalar
-            values[key] = value.item()
+        if hasattr(value, "tolist"):  # from NumPy
+            values[key] = value.tolist()
     if isinstance(values.get("methods"), str):
         values["methods"] = values["methods"].replace(",", " ").split()
     for field in msgspec.structs.fields(Config):

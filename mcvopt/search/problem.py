@@ -62,6 +62,7 @@ class Problem:
             self.cells = np.sort(rng.choice(self.cells, protocol.search_cells, replace=False))
         self.counts = modelled.counts(self.cells)
         self.batch_names, self.batches = modelled.batch_names, modelled.batches_of(self.cells)
+        self._parts = fitted_parts(self.counts, self.batches, protocol)
         self.n_groups = min(N_GROUPS, len(self.cells))
         self.groups = rng.permutation(len(self.cells)) % self.n_groups
         self.device, self.cache = device, cache or StageCache()
@@ -101,10 +102,9 @@ class Problem:
 
     def folds(self, stream: int, index: int) -> list[Fold]:
         """One split of the `SEARCH` or `SELECTION` stream: a fold for each part fitted alone."""
-        parts = fitted_parts(self.counts, self.batches, self.protocol)
         return [
             self.cache.get(key, lambda: self._fold(key, rows))  # noqa: B023
-            for number, rows in enumerate(parts)
+            for number, rows in enumerate(self._parts)
             for key in [(stream, index, number)]
         ]
 

@@ -41,6 +41,7 @@ def parse_distribution(
 
 
 def _parse(spec: Any, like: BaseDistribution | None) -> BaseDistribution:
+    spec = _plain(spec)
     if isinstance(spec, Mapping):
         if unknown := set(spec) - {"low", "high", "log", "step"}:
             raise ValueError(f"unknown key {unknown.pop()!r}")
@@ -58,6 +59,15 @@ def _parse(spec: Any, like: BaseDistribution | None) -> BaseDistribution:
         for value in extremes(spec):
             _check_value(value, like)
     return spec
+
+
+def _plain(spec: Any) -> Any:
+    """NumPy's arrays and numbers as Python's, which a database can hold."""
+    if isinstance(spec, Mapping):
+        return {key: _plain(value) for key, value in spec.items()}
+    if isinstance(spec, list | tuple):
+        return type(spec)(map(_plain, spec))
+    return spec.tolist() if isinstance(spec, np.ndarray | np.generic) else spec
 
 
 def _check_value(value: Any, like: BaseDistribution) -> None:

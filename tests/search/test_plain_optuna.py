@@ -93,3 +93,20 @@ def test_changed_choices_are_refused_by_name(counts):
     study.optimize(mcvopt.MCVObjective(counts, "pca", splits=1), 1)
     with pytest.raises(mcvopt.InputError, match=r"refuses transform.*new study"):
         study.optimize(mcvopt.MCVObjective(counts, "pca", splits=1, space={"transform": "sqrt"}), 1)
+
+
+def test_arguments_that_would_be_ignored_or_misread_are_refused(counts):
+    with pytest.raises(mcvopt.InputError, match="does not take `layer`"):
+        mcvopt.MCVObjective(counts, "pca", layer="counts")
+    with pytest.raises(mcvopt.InputError, match="pass the storage"):
+        mcvopt.denoise(counts, optuna.create_study())
+
+
+@pytest.mark.parametrize(
+    "ranks", [np.arange(2, 4), list(np.arange(2, 4)), {"low": np.int64(2), "high": np.int64(3)}]
+)
+def test_numpy_values_make_a_space_and_a_seed(counts, ranks):
+    options = {"space": {"n_components": ranks}, "splits": 1, "rng": np.random.SeedSequence(0)}
+    study = optuna.create_study()
+    study.optimize(mcvopt.MCVObjective(counts, "pca", **options), 1)
+    assert study.best_params["n_components"] in (2, 3)
