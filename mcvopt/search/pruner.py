@@ -24,7 +24,8 @@ class PairedPruner(optuna.pruners.BasePruner):
     threshold
         How many standard errors worse a trial must be.
     reduction_factor
-        At each checkpoint of epochs, one trial in this many goes on, and at least the best two.
+        At each checkpoint of epochs, one trial in this many goes on. So do the best two, and any
+        that is not behind where the best finished trial was.
     """
 
     def __init__(self, *, threshold: float = 2.5, reduction_factor: int = 3) -> None:
@@ -50,6 +51,9 @@ class PairedPruner(optuna.pruners.BasePruner):
     def _outside_the_leaders(
         self, step: int, trial: FrozenTrial, finished: list[FrozenTrial]
     ) -> bool:
+        best = best_trial(t for t in finished if step in t.intermediate_values)
+        if best and trial.intermediate_values[step] <= best.intermediate_values[step]:
+            return False  # if the winner so far started slowly, so may the next
         rivals = [t.intermediate_values[step] for t in finished if step in t.intermediate_values]
         n_better = sum(rival < trial.intermediate_values[step] for rival in rivals)
         return n_better >= max(_FEWEST_LEADERS, (len(rivals) + 1) // self.reduction_factor)

@@ -100,7 +100,7 @@ def test_the_skip_follows_a_cells_own_count_only_where_that_is_signal():
 def test_checkpoints_neither_disturb_training_nor_change_afterwards(data):
     params = {**SMALL, "dropout": 0.1, "n_genes": 50}
     seen = {n: (p, p.block(GENES)) for n, p in AUTOENCODER.checkpoints(data, params, [])}
-    assert list(seen) == [2, 6, AUTOENCODER.n_epochs(params)]
+    assert list(seen) == [3, 8, AUTOENCODER.n_epochs(params)]
     for prediction, block in seen.values():
         np.testing.assert_array_equal(prediction.block(GENES), block)
     np.testing.assert_array_equal(AUTOENCODER.predict(data, params).block(GENES), seen[10][1])
@@ -247,11 +247,21 @@ def test_a_gpu_agrees_with_the_cpu(data):
 def test_epochs_are_pruned_by_rank(n_rivals, n_better, pruned):
     study = optuna.create_study(pruner=PairedPruner())
     for loss in range(n_rivals):
-        study.add_trial(optuna.trial.create_trial(value=0, intermediate_values={2: loss}))
+        study.add_trial(optuna.trial.create_trial(value=loss, intermediate_values={2: loss}))
     study.ask().report(-1, 2)  # one that was killed does not compete
     trial = study.ask()
     trial.report(n_better - 0.5, 2)
     assert trial.should_prune() == pruned
+
+
+def test_a_start_as_slow_as_the_winners_is_not_pruned():
+    study = optuna.create_study(pruner=PairedPruner())
+    for early, final in [(1, 0.9), (2, 0.8), (3, 0.7), (5, 0.1)]:
+        study.add_trial(optuna.trial.create_trial(value=final, intermediate_values={2: early}))
+    for early, pruned in [(4, False), (6, True)]:
+        trial = study.ask()
+        trial.report(early, 2)
+        assert trial.should_prune() == pruned
 
 
 def test_the_registry_does_not_import_torch():

@@ -10,7 +10,7 @@ from mcvopt.denoisers.base import Denoiser, Input, Params
 from mcvopt.errors import InputError
 from mcvopt.prediction import Prediction
 
-_RUNGS = (2, 6, 15)
+_RUNGS = (3, 8)
 _QUICK = {
     "bottleneck": 32,
     "width": 128,
