@@ -58,7 +58,7 @@ def warnings_of(result: RunResult) -> list[str]:
             for parameter in method.on_bound
         ]
     for name, reasons in result.failures.items():
-        commonest = Counter(reasons).most_common(1)[0][0]
+        commonest = "; or ".join(reason for reason, _ in Counter(reasons).most_common(3))
         found.append(f"{name} failed in {len(reasons)} trial(s): {commonest}")
     if note := outside_note(result):
         found.append(note)

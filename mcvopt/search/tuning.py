@@ -45,18 +45,14 @@ def tune_run(
     observer.started(searches)
     _search(searches, workers, deadline, observer)
     tuned = [Finalist(s.space.denoiser, s.best.params) for s in searches if s.best is not None]
-    if searches and not tuned:
+    unsearched = [space.denoiser for space in spaces if not space.distributions]
+    fixed = [Finalist(d, {}) for d in unsearched if not (d.combines or d in BASELINES)]
+    if searches and not tuned and not fixed:
         reasons = {f"{s.name}: {s.trials[-1].user_attrs.get(ERROR)}" for s in searches if s.trials}
         raise DenoiserError(f"every trial failed. {'; '.join(sorted(reasons))}")
-    finalists = [Finalist(baseline, {}) for baseline in BASELINES] + tuned
-    for space in spaces:
-        denoiser = space.denoiser
-        if space.distributions or denoiser in BASELINES:
-            continue
-        if not denoiser.combines:
-            finalists.append(Finalist(denoiser, {}))
-        elif time.monotonic() < deadline:
-            finalists.append(Finalist.combining(denoiser, tuned))
+    finalists = [Finalist(baseline, {}) for baseline in BASELINES] + tuned + fixed
+    if time.monotonic() < deadline:
+        finalists += [Finalist.combining(d, tuned) for d in unsearched if d.combines]
     select(storage, run, finalists, workers, observer)
 
 

@@ -143,6 +143,17 @@ def test_a_fault_fails_its_trial_and_the_run_goes_on(adata):
     assert "negative values" in failure
 
 
+def test_a_method_that_always_fails_gives_its_reasons_and_stops_no_other(adata):
+    def broken(counts, sign=1):
+        return -mix(counts) if sign < 0 else None
+
+    result = mcvopt.tune(adata, methods=[broken, mix], space={"broken": {"sign": [1, -1]}}, **QUICK)
+    assert "mix" in result.methods
+    (warning,) = (text for text in result.warnings if "broken failed" in text)
+    assert "is None" in warning
+    assert "negative values" in warning
+
+
 def test_an_output_past_the_memory_is_refused_before_the_call(tmp_path):
     def never(counts):
         pytest.fail("called")
