@@ -130,6 +130,8 @@ def tune_dataset(
         if stamp and config.splits is None and stamp["identity"]["splits"] != problem.n_splits:
             protocol = msgspec.structs.replace(config.protocol, splits=stamp["identity"]["splits"])
             problem = Problem(modelled, protocol, device=config.device)
+        if stamp:  # a run's losses all discount the same share, whatever a later estimate is
+            problem.duplication = stamp["data"]["duplication"]
         run: Run = describe_run(config.name, dataset, problem, reading)
         if stamp:
             run.check(stamp, "Use the earlier counts and settings, or another --name or --db.")

@@ -56,6 +56,7 @@ def warnings_of(result: RunResult) -> list[str]:
             f"{name}'s best {parameter} ({method.params[parameter]:.4g}) is at the end of its "
             "range; a wider range in a configuration may do better."
             for parameter in method.on_bound
+            if not found_no_structure(result)
         ]
     for name, reasons in result.failures.items():
         commonest = "; or ".join(reason for reason, _ in Counter(reasons).most_common(3))
@@ -138,7 +139,8 @@ def legend_of(result: RunResult) -> str:
     net = ' "net" is "final" less what duplicated molecules explain.' * has_net_gains(result)
     return (
         f"Gain: the improvement on the gene means, in {gain_unit(result.protocol.loss)}; "
-        'higher is better. "default" and "tuned" are from the search, "final" from new splits.'
+        'higher is better. "default" and "tuned" are from the search, "final" from new splits. '
+        '"behind" compares losses, which also count errors in the total of a cell.'
     ) + net
 
 

@@ -15,7 +15,7 @@ from mcvopt.search.config import Config
 _LIBRARIES = 0.6e9
 _INPUT_PER_NONZERO = 8
 _SEARCH_PER_NONZERO = 80
-_REFIT_PER_NONZERO = 16
+_REFIT_PER_NONZERO = 20
 _REFIT_PER_CELL = 3000  # components, graphs and the network's last layer
 _THREAD_PER_CELL = 20 * 4 * BLOCK_GENES  # about twenty float32 blocks
 _DENSE_PER_ENTRY = 12  # a float64 matrix, and our float32 copy of it

@@ -83,6 +83,12 @@ def select(
     observer.selection_finished(study)
 
 
+def was_scored(storage: BaseStorage, run: Run, finalist: Finalist) -> bool:
+    """Whether an earlier selection holds this method at these parameters."""
+    found = (standing_finalists(s).get(finalist.denoiser.name) for s in selections(storage, run))
+    return any(old and old.entry["params"] == finalist.params for old in found)
+
+
 def is_finished(study: optuna.Study) -> bool:
     """Whether a selection has a trial for each of its finalists."""
     return {t.params["method"] for t in study.trials} == study.user_attrs[RUN]["finalists"].keys()

@@ -16,7 +16,7 @@ from mcvopt.search.finalists import Finalist
 from mcvopt.search.method_search import MethodSearch
 from mcvopt.search.observer import Observer
 from mcvopt.search.runs import Run
-from mcvopt.search.selection import select
+from mcvopt.search.selection import select, was_scored
 from mcvopt.search.space import SearchSpace
 from mcvopt.search.workers import Workers
 
@@ -51,8 +51,9 @@ def tune_run(
         reasons = {f"{s.name}: {s.trials[-1].user_attrs.get(ERROR)}" for s in searches if s.trials}
         raise DenoiserError(f"every trial failed. {'; '.join(sorted(reasons))}")
     finalists = [Finalist(baseline, {}) for baseline in BASELINES] + tuned + fixed
-    if time.monotonic() < deadline:
-        finalists += [Finalist.combining(d, tuned) for d in unsearched if d.combines]
+    for blend in (Finalist.combining(d, tuned) for d in unsearched if d.combines):
+        if time.monotonic() < deadline or was_scored(storage, run, blend):
+            finalists.append(blend)
     select(storage, run, finalists, workers, observer)
 
 

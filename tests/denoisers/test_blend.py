@@ -11,6 +11,7 @@ from mcvopt.denoisers.blend import Blend
 from mcvopt.denoisers.duplicates import duplicated_share
 from mcvopt.denoisers.leave_out import Neighbourhoods, Regression
 from mcvopt.denoisers.registry import BUILT_IN
+from mcvopt.prediction import finish
 from mcvopt.simulate import simulate
 
 METHODS = {"methods": "pca,diffusion,blend", "trials": 4, "splits": 1, "quiet": True}
@@ -109,6 +110,18 @@ def test_intervals_cover_the_true_rates_and_wrong_ones_do_not(atlas, source):
         return (np.abs(quantiles - 0.5) < 0.45).mean()
 
     assert coverage(0.5) < 0.84 < coverage(1) < 0.96 < coverage(2)
+
+
+def test_duplicates_do_not_push_rare_genes_below_the_null_model():
+    drawn, rng = simulate("atlas", n_cells=400, n_genes=1500), np.random.default_rng(0)
+    molecules = drawn.counts.toarray()
+    seen = (molecules > 0).sum(axis=0) >= 10
+    counts = Counts((molecules + rng.binomial(molecules, 0.15))[:, seen])
+    rare = np.flatnonzero(counts.totals < 40)[:64]
+    truth = 1.15 * drawn.true_rates()[:, seen][:, rare]
+    block = Blend().predict(Input(counts), {}).block(rare)
+    found = finish(block, counts, rare, calibrate=True, shrinkage=0.001)
+    assert divergence(truth, found) < divergence(truth, counts.null(rare))
 
 
 def test_the_summary_reports_induced_correlation_and_the_pull(atlas_result):

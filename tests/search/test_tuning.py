@@ -86,6 +86,12 @@ def test_a_timeout_still_gives_an_answer(counts):
     assert (result.winner, result.methods["pca"].n_trials) == ("pca", 1)
 
 
+def test_an_expired_timeout_keeps_a_blend_that_was_already_scored(counts, tmp_path):
+    options = {"methods": "pca,blend", "trials": 2, "storage": tmp_path / "run.db"}
+    before = tune(counts, **options)
+    assert tune(counts, timeout=1e-6, **options).methods["blend"] == before.methods["blend"]
+
+
 def test_empty_and_rare_cells_and_genes_keep_their_place(counts):
     padded = np.insert(np.insert(counts.toarray(), 5, 0, axis=0), [7, 7], 0, axis=1).astype(float)
     padded[:3, 8] = 1

@@ -75,12 +75,13 @@ class Combiner:
         weights = [self._inner, self._outer]
         first, second = ([np.zeros_like(weight) for weight in weights] for _ in range(2))
         for step, start in enumerate(rng.integers(n_examples - size + 1, size=_STEPS), 1):
-            batch = slice(start, start + size)
-            entries = examples.entries[batch]
+            batch = examples[start : start + size]
+            entries = batch.entries
             layers, outputs = self._outputs(entries)
             posterior = _Posterior(outputs, entries.consensus, entries.own)
-            residuals = f32(examples.ratio) * posterior.mean - examples.targets[batch]
-            by_output = posterior.log_gradient() * (residuals * examples.weights[batch])
+            shortfalls = 1 - batch.targets / batch.expected(posterior.mean)
+            residuals = f32(batch.ratio) * posterior.mean * shortfalls
+            by_output = posterior.log_gradient() * (residuals * batch.weights)
             by_output *= np.abs(outputs) < _LARGEST_OUTPUT
             by_hidden = (self._outer[:, n_inputs:].T @ by_output) * (layers[n_inputs:] > 0)
             gradients = by_hidden @ layers[:n_inputs].T, by_output @ layers.T

@@ -16,16 +16,14 @@ def diagnose(
 ) -> dict[str, Any]:
     """On the inner split: the pull's share of the gain by expression, and the members' weights."""
     some = slice(200_000)
-    entries, targets, weights = (
-        examples.entries[some],
-        examples.targets[some],
-        examples.weights[some],
-    )
+    examples = examples[some]
+    entries, weights = examples.entries, examples.weights
     prior, posterior = combiner.prior(entries), combiner.posterior(entries)
     null = entries.consensus / np.exp(entries.features[len(names)])
 
     def improvement(rates: np.ndarray, on: np.ndarray) -> np.ndarray:
-        return weights * (targets * np.log(rates / on) - examples.ratio * (rates - on))
+        new, old = examples.expected(rates), examples.expected(on)
+        return weights * (examples.targets * np.log(new / old) - (new - old))
 
     pull, whole = improvement(posterior, prior), improvement(posterior, null)
     shares = [

@@ -21,13 +21,22 @@ _MOST_EXAMPLES = 1_500_000
 class Examples:
     """Entries with their held-out counts, each standing for `weights` entries of the matrix.
 
-    A target is the held-out count less the copies of the entry's own molecules expected in it.
+    `echoed` is the number of held-out copies to expect for each of an entry's own molecules.
     """
 
     entries: Entries
     targets: np.ndarray
     weights: np.ndarray
     ratio: float
+    echoed: float
+
+    def __getitem__(self, which: slice) -> Examples:
+        parts = self.entries[which], self.targets[which], self.weights[which]
+        return Examples(*parts, self.ratio, self.echoed)
+
+    def expected(self, rates: np.ndarray) -> np.ndarray:
+        """The held-out counts to expect from these rates: new molecules, and copies."""
+        return f32(self.ratio) * rates + f32(self.echoed) * self.entries.own
 
 
 def draw_examples(
@@ -48,7 +57,7 @@ def draw_examples(
         entries = evidence.entries(cells, columns)
         return [
             *vars(entries).values(),
-            targets[cells, columns] - f32(echoed) * entries.own,
+            targets[cells, columns],
             (gene_weights[part][columns] / chances[cells, columns]).astype(f32),
             genes[part][columns],
         ]
@@ -58,4 +67,4 @@ def draw_examples(
     *entries, targets, weights, example_genes = (
         np.concatenate(arrays, axis=-1).take(order, axis=-1) for arrays in zip(*drawn, strict=True)
     )
-    return Examples(Entries(*entries), targets, weights, split.ratio), example_genes
+    return Examples(Entries(*entries), targets, weights, split.ratio, echoed), example_genes
