@@ -146,7 +146,11 @@ def tune_dataset(
 
 
 def _spaces(problem: Problem, config: Config, own: Mapping[str, Denoiser]) -> list[SearchSpace]:
-    changes = {find_denoiser(name, config, own).name: part for name, part in config.space.items()}
+    shape = problem.counts.shape
+    changed = [
+        SearchSpace.of(find_denoiser(name, config, own), shape, part)
+        for name, part in config.space.items()
+    ]
     imputers = [name for name, denoiser in BUILT_IN.items() if denoiser.handles_missing]
     names = config.methods or [*(imputers if problem.masks else DEFAULT_METHODS), *config.denoisers]
     if [name.lower() for name in names] == ["blend"]:  # which needs members
@@ -154,8 +158,8 @@ def _spaces(problem: Problem, config: Config, own: Mapping[str, Denoiser]) -> li
     denoisers = {d.name: d for d in (find_denoiser(name, config, own) for name in names)}
     for denoiser in denoisers.values():
         problem.check_accepts(denoiser)
-    shape = problem.counts.shape
-    return [SearchSpace.of(d, shape, changes.get(name)) for name, d in denoisers.items()]
+    spaces = {space.denoiser.name: space for space in changed}
+    return [spaces.get(name) or SearchSpace.of(d, shape) for name, d in denoisers.items()]
 
 
 def _earlier_stamp(storage: BaseStorage, name: str) -> dict[str, Any] | None:

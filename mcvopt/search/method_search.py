@@ -15,7 +15,7 @@ import optuna
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from mcvopt.denoisers.base import Params
-from mcvopt.search.attributes import CURVE, DEFAULT, ERROR, RESCORED, unpack
+from mcvopt.search.attributes import CURVE, DEFAULT, ERROR, RESCORED, STOPPED, unpack
 from mcvopt.search.config import Config
 from mcvopt.search.objective import score_trial
 from mcvopt.search.problem import Problem
@@ -111,6 +111,7 @@ class MethodSearch:
         self.budget = config.trials or n_trials or space.denoiser.n_trials
         self.trials: list[FrozenTrial] = []
         self.best: FrozenTrial | None = None
+        self._standing: list[FrozenTrial] = []
         self._running: list[TrialJob] = []
         self._improved_at = 0
         self._paths_scored: dict[tuple[Any, ...], set[int]] = {}
@@ -118,7 +119,7 @@ class MethodSearch:
         for trial in _since_last_start(stored):
             self._note(trial)
         self._rescored = study.user_attrs.get(RESCORED, [])
-        for params, path in self._rescored:
+        for params, path in self._rescored if self.best else ():
             self._note_path(params, path)
 
     @property
@@ -129,7 +130,7 @@ class MethodSearch:
         """The next job, or None if there is none until a running one finishes, or at all."""
         started = len(self.trials) + len(self._running)
         stalled = self.config.trials is None and started - self._improved_at >= _PATIENCE
-        if self.best is not None or all(self.space.holds(t.params) for t in self.trials):
+        if self.best is not None or len(self._standing) == len(self.trials):
             if started >= self.budget or (stalled and self.best is not None):
                 return None
         elif started >= self.budget and (self._running or self._tried(self.space.nearest({}))):
@@ -154,21 +155,24 @@ class MethodSearch:
     def _rivals(self) -> tuple[FrozenTrial, ...]:
         """The trials that the pruner looks at. Copying thousands into each job would be slow."""
         if self.space.denoiser.iterative or self.config.pruner == "hyperband":
-            return tuple(self.trials)
-        return tuple(filter(None, [best_trial(self.trials)]))
+            return tuple(self._standing)
+        return tuple(filter(None, [self.best]))
 
     def _note_path(self, params: Params, path: Iterable[int]) -> None:
         self._paths_scored.setdefault(self._key(params), set()).update(path)
 
     def _note(self, trial: FrozenTrial) -> None:
         self.trials.append(trial)
+        # After the user narrows a space, a trial may lie outside it, or have lost to one that does.
+        cut_short = STOPPED in trial.user_attrs or trial.state == TrialState.PRUNED
+        if not self.space.holds(trial.params) or (cut_short and self.best is None):
+            return
+        self._standing.append(trial)
         name, scored = self.space.denoiser.path, set(self.space.path)
         if CURVE in trial.user_attrs:  # the default's trial is not at its path's best point
             on_best = name and trial.params[name] == _best_on_path(trial)
             scored = set(unpack(trial.user_attrs[CURVE])[0]) if on_best else set()
         self._note_path(trial.params, scored)
-        if not self.space.holds(trial.params):
-            return
         earlier, self.best = self.best, best_trial(filter(None, (self.best, trial)))
         if self.best is trial:
             gain = trial.user_attrs["gain"]
@@ -180,7 +184,7 @@ class MethodSearch:
         return tuple(tidy(params.get(name)) for name in self.space.sampled)
 
     def _tried(self, params: Params) -> bool:
-        return any(trial.params == params for trial in self.trials)
+        return any(trial.params == params for trial in self._standing)
 
     def _is_new(self, params: Params) -> bool:
         key = self._key(params)
@@ -210,8 +214,8 @@ class MethodSearch:
         entropy = self.config.seed, len(self.trials) + len(self._running)
         seed = int(np.random.SeedSequence(entropy).generate_state(1)[0])
         study = optuna.create_study(sampler=self._sampler(seed))
-        for trial in self.trials:
-            if trial.state != TrialState.FAIL and self.space.holds(trial.params):
+        for trial in self._standing:
+            if trial.state != TrialState.FAIL:
                 study.add_trial(
                     create_trial(
                         state=trial.state,

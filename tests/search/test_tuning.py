@@ -74,6 +74,13 @@ def test_ranges_and_methods_can_change_as_a_run_goes_on(counts, tmp_path):
     assert "mcvopt: selection 3" in optuna.get_all_study_names(f"sqlite:///{storage}")
 
 
+def test_a_space_can_be_narrowed_to_a_point_that_was_stopped_early(counts, tmp_path):
+    options = {"methods": "diffusion", "splits": 2, "trials": 8, "storage": tmp_path / "run.db"}
+    trials = tune(counts, **options).trials["diffusion"]
+    stopped = next(trial for trial in trials if trial.user_attrs.get("stopped_early"))
+    assert tune(counts, space={"diffusion": stopped.params}, **options).params == stopped.params
+
+
 def test_a_default_range_is_widened_when_the_optimum_lies_beyond_it():
     rng = np.random.default_rng(0)
     logits = rng.normal(size=(600, 70)) @ rng.normal(0, 0.08, (70, 300))
