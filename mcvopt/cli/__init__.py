@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that --help is instant."""
 
+import gc
 import sys
 
 import typer
@@ -33,8 +34,13 @@ for command in (
 
 def main() -> None:
     """Run a command; a user's error is one message on stderr."""
+    # The libraries make a million objects that live to the end. Searching them for garbage while
+    # they load, and again at exit, would add seconds.
+    gc.set_threshold(100_000)
     try:
         with interruptible():
             app(prog_name="mcvopt")
     except MCVError as error:
         sys.exit(f"Error: {error}")
+    finally:
+        gc.freeze()

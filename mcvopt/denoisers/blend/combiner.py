@@ -19,7 +19,7 @@ from mcvopt.resources import slices
 from mcvopt.simd import f32
 
 _HIDDEN = 24
-_STEPS = 1500
+_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 5, 500, 1500
 _BATCH = 4096
 _LEARNING_RATE = 0.01
 _PRIOR_PRECISION = 3.0  # on each weight, in nats: it matters only where molecules are few
@@ -72,9 +72,10 @@ class Combiner:
         """Adam on the Poisson loss of the targets. The examples must be in random order."""
         n_examples, n_inputs = len(examples.targets), self._inner.shape[1]
         size = min(_BATCH, n_examples)
+        n_steps = int(np.clip(_EPOCHS * n_examples / size, _FEWEST_STEPS, _MOST_STEPS))
         weights = [self._inner, self._outer]
         first, second = ([np.zeros_like(weight) for weight in weights] for _ in range(2))
-        for step, start in enumerate(rng.integers(n_examples - size + 1, size=_STEPS), 1):
+        for step, start in enumerate(rng.integers(n_examples - size + 1, size=n_steps), 1):
             batch = examples[start : start + size]
             entries = batch.entries
             layers, outputs = self._outputs(entries)
@@ -85,7 +86,7 @@ class Combiner:
             by_output *= np.abs(outputs) < _LARGEST_OUTPUT
             by_hidden = (self._outer[:, n_inputs:].T @ by_output) * (layers[n_inputs:] > 0)
             gradients = by_hidden @ layers[:n_inputs].T, by_output @ layers.T
-            rate = _LEARNING_RATE * min(step / 100, 1) * (1 - step / _STEPS)
+            rate = _LEARNING_RATE * min(step / 100, 1) * (1 - step / n_steps)
             for weight, gradient, mean, square in zip(
                 weights, gradients, first, second, strict=True
             ):
