@@ -119,8 +119,9 @@ class MethodSearch:
         for trial in _since_last_start(stored):
             self._note(trial)
         self._rescored = study.user_attrs.get(RESCORED, [])
-        for params, path in self._rescored if self.best else ():
-            self._note_path(params, path)
+        if self.best is not None:
+            for params, path in self._rescored:
+                self._note_path(params, path)
 
     @property
     def n_running(self) -> int:
