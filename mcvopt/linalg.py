@@ -13,6 +13,7 @@ from mcvopt.simd import f32, kernel
 _OVERSAMPLING = 14
 _POWER_ITERATIONS = 5
 _CELLS_PER_TASK = 2048
+_MOST_CELLS_EXACT = 400  # up to here, all components cost less than the iterations for fifty
 
 
 @kernel
@@ -115,8 +116,10 @@ class Standardised:
         return out
 
 
-def fitted_rank(rank: int) -> int:
+def fitted_rank(rank: int, n_cells: int) -> int:
     """The rank to compute for a wanted one. Few sizes mean few fits, and repeatable ones."""
+    if n_cells <= _MOST_CELLS_EXACT:
+        return max(rank, n_cells)
     width = lanes.WIDTH
     while width - _OVERSAMPLING < rank:
         width *= 2
@@ -126,8 +129,11 @@ def fitted_rank(rank: int) -> int:
 @one_blas_thread()
 def truncated_svd(operator: Standardised, rank: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Scores (U × singular values) and loadings (V). Components past the matrix's rank are 0."""
-    shape = operator.matrix.shape[1], rank + _OVERSAMPLING
-    basis = np.random.default_rng(seed).standard_normal(shape, f32)
+    n_cells, n_genes = operator.matrix.shape
+    if rank >= n_cells:  # the cells themselves span every component, and give them exactly
+        basis = _orthonormal(operator.transposed_times(np.eye(n_cells, rank, dtype=f32)))
+        return operator.times(basis), basis
+    basis = np.random.default_rng(seed).standard_normal((n_genes, rank + _OVERSAMPLING), f32)
     for _ in range(_POWER_ITERATIONS):
         basis = operator.transposed_times(_orthonormal(operator.times(basis)))
         basis /= np.maximum(np.sqrt(np.einsum("ij,ij->j", basis, basis)), f32(1e-30))
@@ -147,7 +153,7 @@ def _gram_eigenvectors(tall: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _orthonormal(tall: np.ndarray) -> np.ndarray:
-    """An orthonormal basis of the columns; directions lost to rounding become zero columns."""
+    """The left singular vectors, in order; directions lost to rounding become zero columns."""
     values, vectors = _gram_eigenvectors(tall)
     kept = values > max(1e-11 * values[0], 1e-20)
     return tall @ (vectors * kept / np.sqrt(np.where(kept, values, 1))).astype(f32)

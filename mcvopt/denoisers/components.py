@@ -30,7 +30,7 @@ class Components:
 
 def components(data: Input, scale: str, rank: int) -> Components:
     """At least `rank` components on one of `SCALES`. Square roots are not centred."""
-    return _components(data, scale, fitted_rank(rank))
+    return _components(data, scale, fitted_rank(rank, data.counts.n_cells))
 
 
 @stage

@@ -28,7 +28,7 @@ def embed(
     one regression serves every rank.
     """
     prepared = preprocess(counts, recipe, allowed)
-    points, _ = truncated_svd(prepared.pca_input, fitted_rank(rank), seed)
+    points, _ = truncated_svd(prepared.pca_input, fitted_rank(rank, counts.n_cells), seed)
     squares = np.einsum("ij,ij->j", points, points)
     squares[squares <= 1e-9 * squares[0]] = np.inf  # past the matrix's rank: rounding error
     targets = prepared.all_genes

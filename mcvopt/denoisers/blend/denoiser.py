@@ -1,7 +1,8 @@
 """Fitting the blend: members on an inner split, the combiner on what that split holds out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,7 @@ _NETWORK = {
 _INNER = 0.8  # the share of molecules on which members are fitted while the combiner learns
 _INNER_STREAM = 1000  # apart from the streams of the search's splits
 _MOST_INNER_CELLS = 20_000
+_DIAGNOSED_EXAMPLES = 200_000
 
 
 class Blend(Denoiser):
@@ -68,7 +70,8 @@ class Blend(Denoiser):
         with one_blas_thread():
             combiner = Combiner(examples, rng)
         names = [*(member.name for member in self.members), *_OWN_MEMBERS]
-        diagnostics = diagnose(combiner, examples, genes, split.train, names)
+        some = np.arange(min(len(genes), _DIAGNOSED_EXAMPLES))  # a copy, so that the rest can go
+        diagnostics = partial(diagnose, combiner, examples[some], genes[some], split.train, names)
         del examples, genes
         inner = Combined(split.train, members, combiner)
         whole = Combined(data.counts, [*self._fit_members(data, params), network], combiner)
@@ -87,7 +90,10 @@ class Blended(Prediction):
     """The combiner's posterior, given members fitted on all of the input."""
 
     def __init__(
-        self, combined: Combined, variance: MemberVariance, diagnostics: dict[str, Any]
+        self,
+        combined: Combined,
+        variance: MemberVariance,
+        diagnostics: Callable[[], dict[str, Any]],
     ) -> None:
         self._combined, self._variance, self._diagnostics = combined, variance, diagnostics
 
@@ -104,4 +110,4 @@ class Blended(Prediction):
         return np.sqrt(self._combined.for_each_entry(genes, variances))
 
     def diagnostics(self) -> dict[str, object]:
-        return self._diagnostics
+        return self._diagnostics()

@@ -15,8 +15,6 @@ def diagnose(
     combiner: Combiner, examples: Examples, genes: np.ndarray, train: Counts, names: Sequence[str]
 ) -> dict[str, Any]:
     """On the inner split: the pull's share of the gain by expression, and the members' weights."""
-    some = slice(200_000)
-    examples = examples[some]
     entries, weights = examples.entries, examples.weights
     prior, posterior = combiner.prior(entries), combiner.posterior(entries)
     null = entries.consensus / np.exp(entries.features[len(names)])
@@ -29,7 +27,7 @@ def diagnose(
     shares = [
         {"label": label, "share": float(np.clip(pull[inside].sum() / whole[inside].sum(), 0, 1))}
         for label, mask in train.expression_bins().items()
-        if whole[inside := mask[genes[some]]].sum() > 0
+        if whole[inside := mask[genes]].sum() > 0
     ]
     # A member's weight is how far the prior follows when that member alone predicts 10% more.
     member_weights = {}

@@ -30,7 +30,7 @@ class Examples:
     ratio: float
     echoed: float
 
-    def __getitem__(self, which: slice) -> Examples:
+    def __getitem__(self, which: slice | np.ndarray) -> Examples:
         parts = self.entries[which], self.targets[which], self.weights[which]
         return Examples(*parts, self.ratio, self.echoed)
 
