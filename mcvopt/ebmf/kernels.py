@@ -3,7 +3,21 @@
 import numba
 import numpy as np
 
-_kernel = numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+_kernel = numba.njit(cache=True, nogil=True, fastmath={"contract"})
+
+
+@_kernel
+def _sparse_dot(at: np.ndarray, weights: np.ndarray, vector: np.ndarray) -> float:
+    """Four scalar sums. The compiler's own vector gathers are 3 times slower on some processors."""
+    a = b = c = d = 0.0
+    for quad in range(len(at) // 4):
+        a += weights[4 * quad] * vector[at[4 * quad]]
+        b += weights[4 * quad + 1] * vector[at[4 * quad + 1]]
+        c += weights[4 * quad + 2] * vector[at[4 * quad + 2]]
+        d += weights[4 * quad + 3] * vector[at[4 * quad + 3]]
+    for entry in range(len(at) // 4 * 4, len(at)):
+        a += weights[entry] * vector[at[entry]]
+    return a + b + c + d
 
 
 @_kernel
@@ -20,10 +34,7 @@ def sum_over_cells(
             values[starts[gene] : starts[gene + 1]],
         )
         if width == 1:
-            total = 0.0
-            for entry in range(len(at)):
-                total += weights[entry] * flat[at[entry]]
-            out[gene, 0] = total
+            out[gene, 0] = _sparse_dot(at, weights, flat)
         else:
             for entry in range(len(at)):
                 cell, weight = at[entry], weights[entry]
@@ -47,7 +58,7 @@ def sum_over_genes(
         )
         if width == 1:
             factor = vectors[gene, 0]
-            for entry in range(len(at)):
+            for entry in range(len(at) if factor else 0):  # a non-negative factor has many zeros
                 flat[at[entry]] += weights[entry] * factor
         else:
             for entry in range(len(at)):
