@@ -1,6 +1,6 @@
 """The speed and the answer of two one-thread Dask workers, against one.
 
-    python benchmarks/workers.py [--cells 4000 --genes 12000 --trials 16 --methods ...]
+    python benchmarks/workers.py [--cells 10000 --genes 20000 --trials N --methods ...]
 
 It needs two idle cores. Each cluster first tunes on a tiny matrix, which loads the libraries and
 the compiled code; that fixed cost is printed apart. The exit status is 1 if two workers are less
@@ -20,10 +20,10 @@ MIN_SPEEDUP = 1.7
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--cells", type=int, default=4000)
-    parser.add_argument("--genes", type=int, default=12000)
-    parser.add_argument("--trials", type=int, default=16)
-    parser.add_argument("--methods", default="pca,diffusion,magic")
+    parser.add_argument("--cells", type=int, default=10_000)
+    parser.add_argument("--genes", type=int, default=20_000)
+    parser.add_argument("--trials", type=int)
+    parser.add_argument("--methods")
     args = parser.parse_args()
     counts = simulate("atlas", n_cells=args.cells, n_genes=args.genes).counts
     options = {"methods": args.methods, "splits": 1, "quiet": True}

@@ -7,23 +7,35 @@ from scipy import sparse
 
 from mcvopt.counts import BLOCK_GENES, Counts
 from mcvopt.denoisers.base import Input
+from mcvopt.errors import DenoiserError, failure_reason
 from mcvopt.prediction import finish
 from mcvopt.search.finalists import Finalist
 from mcvopt.search.problem import LAYOUT, Problem, fit_seed, fitted_parts
+
+type ByShrinkage = dict[float, dict[str, float]]
 
 
 @dataclass(frozen=True)
 class InducedCorrelation:
     """Replaces a few genes by pure sampling noise at their own level, and denoises again.
 
-    Returns the median absolute correlation between those genes before and after, and the median
-    coefficient of variation left in them: a correlation matters only as far as the values vary.
+    For each shrinkage, it returns the median absolute correlation between those genes before and
+    after, and their median coefficient of variation: a correlation matters only as far as the
+    values vary.
     """
 
     finalist: Finalist
-    shrinkage: float
 
-    def __call__(self, problem: Problem) -> dict[str, float]:
+    def __call__(self, problem: Problem) -> ByShrinkage:
+        try:
+            return self._measure(problem)
+        except (DenoiserError, MemoryError) as error:
+            return self.failed(failure_reason(error))
+
+    def failed(self, reason: str) -> ByShrinkage:
+        return {}
+
+    def _measure(self, problem: Problem) -> ByShrinkage:
         protocol = problem.protocol
         rng = np.random.default_rng((protocol.seed, LAYOUT, 1))
         largest = max(fitted_parts(problem.counts, problem.batches, protocol), key=len)
@@ -38,21 +50,21 @@ class InducedCorrelation:
         batches = None if problem.batches is None else problem.batches[largest]
         data = Input(counts, fit_seed(protocol), batches, device=problem.device)
         block = self.finalist.denoiser.predict(data, self.finalist.params).block(decoys)
-        block = finish(
-            block, counts, decoys, calibrate=protocol.calibrate, shrinkage=self.shrinkage
-        )
         null = counts.null(decoys)
-        before, after = _describe(counts.dense(decoys) / null), _describe(block / null)
-        return {
-            "genes": n_decoys,
-            "raw_correlation": before[0],
-            "raw_variation": before[1],
-            "correlation": after[0],
-            "variation": after[1],
-        }
+        raw_correlation, raw_variation = _describe(counts.dense(decoys) / null)
 
-    def failed(self, reason: str) -> dict[str, float]:
-        return {}
+        def at(shrinkage: float) -> dict[str, float]:
+            done = finish(block, counts, decoys, calibrate=protocol.calibrate, shrinkage=shrinkage)
+            correlation, variation = _describe(done / null)
+            return {
+                "genes": n_decoys,
+                "raw_correlation": raw_correlation,
+                "raw_variation": raw_variation,
+                "correlation": correlation,
+                "variation": variation,
+            }
+
+        return {shrinkage: at(shrinkage) for shrinkage in problem.shrinkages}
 
 
 def _describe(relative: np.ndarray) -> tuple[float, float]:

@@ -170,16 +170,17 @@ class MethodSearch:
             return
         self._standing.append(trial)
         name, scored = self.space.denoiser.path, set(self.space.path)
-        if CURVE in trial.user_attrs:  # the default's trial is not at its path's best point
-            on_best = name and trial.params[name] == _best_on_path(trial)
-            scored = set(unpack(trial.user_attrs[CURVE])[0]) if on_best else set()
+        optimum = trial.params
+        if name and CURVE in trial.user_attrs:  # the default's trial is off its path's best point
+            optimum = {**trial.params, name: _best_on_path(trial)}
+            scored = set(unpack(trial.user_attrs[CURVE])[0]) if optimum == trial.params else set()
         self._note_path(trial.params, scored)
         earlier, self.best = self.best, best_trial(filter(None, (self.best, trial)))
         if self.best is trial:
             gain = trial.user_attrs["gain"]
             if not earlier or gain - earlier.user_attrs["gain"] > _REAL_IMPROVEMENT * abs(gain):
                 self._improved_at = len(self.trials)
-            self.space = self.space.widened_for(trial.params)
+            self.space = self.space.widened_for(optimum)
 
     def _key(self, params: Params) -> tuple[Any, ...]:
         return tuple(tidy(params.get(name)) for name in self.space.sampled)

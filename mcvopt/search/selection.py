@@ -1,6 +1,6 @@
 """The selection study: each method's best point and the baselines, on new shared splits."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from typing import Any, NamedTuple
 
@@ -11,11 +11,11 @@ from optuna.trial import FrozenTrial, TrialState
 
 from mcvopt.search.attributes import INDUCED, OUTSIDE, RUN
 from mcvopt.search.finalists import Finalist
-from mcvopt.search.induced import InducedCorrelation
+from mcvopt.search.induced import ByShrinkage, InducedCorrelation
 from mcvopt.search.observer import Observer
 from mcvopt.search.runs import Run, stamps_by_run
 from mcvopt.search.verdict import decide
-from mcvopt.search.workers import Workers
+from mcvopt.search.workers import Job, Workers
 
 
 class Scored(NamedTuple):
@@ -63,11 +63,7 @@ def select(
     for name in [name for name in reusable if name not in done]:
         store(name, reusable[name])
     waiting = [finalist for name, finalist in by_name.items() if name not in done]
-    for finalist in waiting if workers.n_slots == 1 else reversed(waiting):  # the slowest are last
-        workers.submit(finalist)
-    for _ in waiting:
-        finalist, trial = workers.next_finished()
-        store(finalist.denoiser.name, trial)
+    checks = _run_finalists(waiting, workers, store)
     trials = scored_finalists(study)
     winner = decide(trials).winner
     if winner not in by_name:  # which cannot be fitted here, but may have been checked before
@@ -77,10 +73,35 @@ def select(
             if checked and induced.get("method") == winner:
                 study.set_user_attr(INDUCED, induced)
     elif study.user_attrs.get(INDUCED, {}).get("method") != winner:
-        workers.submit(InducedCorrelation(by_name[winner], trials[winner].user_attrs["shrinkage"]))
-        if induced := workers.next_finished()[1]:
+        if winner not in checks:
+            workers.submit(InducedCorrelation(by_name[winner]))
+            checks[winner] = workers.next_finished()[1]
+        if induced := checks[winner].get(trials[winner].user_attrs["shrinkage"]):
             study.set_user_attr(INDUCED, {"method": winner, **induced})
     observer.selection_finished(study)
+
+
+def _run_finalists(
+    finalists: Sequence[Finalist], workers: Workers, store: Callable[[str, FrozenTrial], None]
+) -> dict[str, ByShrinkage]:
+    """Score the finalists, of which the slowest come last, and return any checks made on the way.
+
+    A blend takes longer than all the rest and usually wins, so a spare worker checks it meanwhile.
+    """
+    jobs: list[Job] = [*finalists]
+    if workers.n_slots > 1:
+        jobs.reverse()
+        jobs[1:1] = [InducedCorrelation(f) for f in finalists if f.denoiser.combines]
+    for job in jobs:
+        workers.submit(job)
+    checks = {}
+    for _ in jobs:
+        finished, result = workers.next_finished()
+        if isinstance(finished, InducedCorrelation):
+            checks[finished.finalist.denoiser.name] = result
+        else:
+            store(finished.denoiser.name, result)
+    return checks
 
 
 def was_scored(storage: BaseStorage, run: Run, finalist: Finalist) -> bool:

@@ -15,6 +15,7 @@ from optuna.trial import TrialState
 import mcvopt
 from mcvopt.denoisers.pca import PCA
 from mcvopt.search.problem import Problem
+from mcvopt.simulate import simulate
 
 distributed = pytest.importorskip("distributed")
 
@@ -41,6 +42,16 @@ def test_one_worker_decides_as_one_process_and_gets_the_counts_once(tiny, client
     assert tiny.is_uninterrupted(tiny.tune(client=client))
     assert len(copies) == 1
     assert client.submit(abs, -1).result() == 1  # the client is still the caller's
+
+
+def test_a_spare_worker_checks_a_blend_as_one_process_does(client):
+    counts = simulate("atlas", n_cells=300, n_genes=400).counts
+    options = {"methods": "diffusion,blend", "trials": 1, "splits": 1, "quiet": True}
+    alone = mcvopt.tune(counts, **options)
+    client.cluster.scale(2)
+    client.wait_for_workers(2)
+    assert alone.winner == "blend"
+    assert mcvopt.tune(counts, client=client, **options).induced == pytest.approx(alone.induced)
 
 
 def test_a_cluster_is_joined_by_address_and_may_get_its_workers_later(tiny, client):

@@ -15,6 +15,7 @@ from mcvopt.api.denoising import denoise_dataset
 from mcvopt.cli import app
 from mcvopt.counts import Counts
 from mcvopt.denoisers.base import Input
+from mcvopt.denoisers.pca import PCA
 from mcvopt.errors import DenoiserError, InputError
 from mcvopt.io import as_dataset
 from mcvopt.search.config import Config
@@ -284,3 +285,15 @@ def test_an_entry_point_registers_a_method(adata, module):
     assert mcvopt.denoise(adata.X, "a.db", method="offered").shape == adata.shape
     with pytest.raises(InputError, match="Did you mean 'offered'"):
         mcvopt.tune(adata, methods="ofered")
+
+
+def test_a_failure_in_the_check_for_induced_correlation_keeps_the_selection(adata):
+    class Fussy(PCA):
+        def fit(self, data, params, path):
+            if data.counts.n_molecules > 0.95 * adata.X.sum():  # only the check sees so many
+                raise DenoiserError("too many molecules")
+            return super().fit(data, params, path)
+
+    result = mcvopt.tune(adata, methods=[Fussy()], trials=2, **QUICK)
+    assert result.winner == "pca"
+    assert not result.induced

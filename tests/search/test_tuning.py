@@ -5,6 +5,7 @@ import optuna
 import pytest
 
 import mcvopt
+from mcvopt.search.attributes import CURVE, unpack
 from mcvopt.simulate import simulate
 
 
@@ -86,6 +87,12 @@ def test_a_default_range_is_widened_when_the_optimum_lies_beyond_it():
     logits = rng.normal(size=(600, 70)) @ rng.normal(0, 0.08, (70, 300))
     result = tune(rng.poisson(30 * np.exp(logits)), allow_reads=True)
     assert 65 <= result.params["n_components"] <= 80
+
+
+def test_a_default_on_its_bound_does_not_widen_the_range(tiny):
+    trials = tiny.uninterrupted.trials["pca"]
+    assert trials[0].params["n_components"] == 50
+    assert {unpack(trial.user_attrs[CURVE])[0].max() for trial in trials} == {50}
 
 
 def test_a_timeout_still_gives_an_answer(counts):
