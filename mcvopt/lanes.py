@@ -86,3 +86,14 @@ def add_scaled(typing_context: Any, total: Any, weight: Any, lanes: Any) -> Any:
         return builder.fadd(args[0], scaled, flags=["contract"])
 
     return _LANES(total, types.float32, lanes), generate
+
+
+@intrinsic
+def positive_part(typing_context: Any, lanes: Any) -> Any:
+    """Lanes with zeros in place of the negative values."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        nothing = ir.Constant(_VECTOR, None)
+        return builder.select(builder.fcmp_ordered("<", args[0], nothing), nothing, args[0])
+
+    return _LANES(lanes), generate

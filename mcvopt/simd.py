@@ -43,13 +43,26 @@ def log1p(x: f32) -> f32:
 
 
 @inline
-def expm1(x: f32) -> f32:
-    """exp(x) - 1 for x between -80 and 80, accurate near 0."""
+def _exp_parts(x: f32) -> tuple[f32, f32]:
+    """A power of two near exp(x), and the share of it by which exp(x) is larger."""
     power = np.floor(x * f32(1 / np.log(2)) + HALF)
     r = x - power * _LOG_2
     tail = f32(1 / 24) + r * (f32(1 / 120) + r * f32(1 / 720))
     series = r * (ONE + r * (HALF + r * (f32(1 / 6) + r * tail)))
-    scale = np.int32(np.int32(np.int32(power) + 127) << 23).view(np.float32)
+    return np.int32(np.int32(np.int32(power) + 127) << 23).view(np.float32), series
+
+
+@inline
+def exp(x: f32) -> f32:
+    """exp(x) for x between -80 and 80."""
+    scale, series = _exp_parts(x)
+    return series * scale + scale
+
+
+@inline
+def expm1(x: f32) -> f32:
+    """exp(x) - 1 for x between -80 and 80, accurate near 0."""
+    scale, series = _exp_parts(x)
     return series * scale + (scale - ONE)
 
 

@@ -61,6 +61,7 @@ def test_vector_logarithms(x):
 
 @given(st.floats(-60, 60, width=32))
 def test_vector_exponential(x):
+    assert simd.exp(np.float32(-x)) == pytest.approx(np.exp(-x), rel=1e-5)
     assert simd.expm1(np.float32(x)) == pytest.approx(np.expm1(x), rel=1e-5)
 
 

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mcvopt import simd
 from mcvopt.counts import Counts
 from mcvopt.prediction import Prediction, calibration
-from mcvopt.simd import f32
+from mcvopt.simd import f32, kernel
 
 _NULL_WEIGHT = f32(0.03)  # keeps logarithms finite where a member predicts nothing
 
@@ -70,14 +71,19 @@ class Evidence:
         consensus, n_members = self.consensus[cells, columns], len(self.opinions)
         features = np.empty((n_members + len(self.of_genes) + 2, *consensus.shape), f32)
         for row, opinion in zip(features, self.opinions, strict=False):
-            np.divide(opinion[cells, columns], consensus, out=row)
-        np.log(features[:n_members], out=features[:n_members])
+            _log_ratios(opinion[cells, columns].ravel(), consensus.ravel(), row.ravel())
         features[n_members] = self.contrast[cells, columns]
         for row, values in zip(features[n_members + 1 :], self.of_genes, strict=False):
             row[:] = values[columns]
         features[-1].T[:] = self.of_cells[cells]
         own = self.own[cells, columns].ravel()
         return Entries(features.reshape(len(features), -1), consensus.ravel(), own)
+
+
+@kernel
+def _log_ratios(above: np.ndarray, below: np.ndarray, out: np.ndarray) -> None:
+    for entry in range(len(out)):
+        out[entry] = simd.log(above[entry] / below[entry])
 
 
 def _column_dot(left: np.ndarray, right: np.ndarray) -> np.ndarray:
