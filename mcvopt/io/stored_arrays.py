@@ -1,6 +1,8 @@
 """Matrices and columns in HDF5 or Zarr, read without anndata, which takes a second to import."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
+from operator import call
 from typing import Any
 
 import h5py
@@ -10,6 +12,7 @@ from scipy import sparse
 from mcvopt.errors import InputError
 from mcvopt.io.limits import MAX_CELLS, UNSUSPICIOUS_BYTES, check_claim, check_size
 from mcvopt.io.values import looks_like_counts
+from mcvopt.resources import map_threads
 
 type Node = Any  # an array or a group, of h5py or zarr
 
@@ -84,13 +87,14 @@ def read_compressed(
     indptr = read_array(group["indptr"], index_type)
     if indptr[0] != 0 or indptr[-1] > n_stored or (np.diff(indptr) < 0).any():
         raise damaged
-    indices = read_array(group["indices"], index_type)
+    read_indices = partial(read_array, group["indices"], index_type)
+    read_values = partial(_read_narrowed if narrow else read_array, group["data"])
+    indices, data = map_threads(call, [read_indices, read_values])
     # SciPy's compiled routines trust indices, and crash on wrong ones.
     if n_stored and not 0 <= indices.min() <= indices.max() < n_minor:
         raise damaged
     layout = sparse.csr_array if by_cells else sparse.csc_array
-    data = sparse_ready((_read_narrowed if narrow else read_array)(group["data"]))
-    return layout((data, indices, indptr), shape=(n_cells, n_genes)).tocsr()
+    return layout((sparse_ready(data), indices, indptr), shape=(n_cells, n_genes)).tocsr()
 
 
 def read_dense(
