@@ -3,10 +3,10 @@
 import numpy as np
 from scipy import sparse
 
-from mcvopt.counts import Counts, arrays_of
+from mcvopt.counts import Counts
 from mcvopt.errors import InputError
 from mcvopt.resources import slices
-from mcvopt.simd import kernel
+from mcvopt.transposing import count_entries, transposed
 
 MIN_CELLS_PER_GENE = 10
 
@@ -40,9 +40,9 @@ class Modelled:
         cells = np.flatnonzero(np.diff(matrix.indptr) * (True if cell_mask is None else cell_mask))
         self.min_cells = needed = int(np.clip(len(cells) // 5, 1, min_cells))
         wanted = np.ones(n_genes, bool) if gene_mask is None else np.asarray(gene_mask, bool)
-        wanted = wanted & (self._entries(cells, wanted)[1] >= needed)
+        wanted = wanted & (count_entries(matrix, cells, wanted)[1] >= needed)
         self.genes = np.flatnonzero(wanted)
-        self.cells = cells[self._entries(cells, wanted)[0] > 0]
+        self.cells = cells[count_entries(matrix, cells, wanted)[0] > 0]
         if len(self.cells) < 2 or len(self.genes) < 2:
             raise InputError(
                 f"of {n_cells:,} cells × {n_genes:,} genes, {len(self.cells):,} cells and "
@@ -60,15 +60,8 @@ class Modelled:
         return None if self._batches is None else self._batches[cells]
 
     def counts(self, cells: np.ndarray) -> Counts:
-        """The modelled genes of some cells, built with no intermediate copy."""
-        columns = np.full(self.matrix.shape[1], -1)
-        columns[self.genes] = np.arange(len(self.genes))
-        indptr = np.append(0, np.cumsum(self._entries(cells, columns >= 0)[1][self.genes]))
-        index_type = np.int32 if indptr[-1] < 2**31 else np.int64
-        rows, values = np.empty(indptr[-1], index_type), np.empty(indptr[-1], np.int32)
-        _transpose(*arrays_of(self.matrix), cells, columns, indptr[:-1].copy(), rows, values)
-        shape = len(cells), len(self.genes)
-        return Counts(sparse.csc_array((values, rows, indptr.astype(index_type)), shape))
+        """The modelled genes of some cells."""
+        return Counts(transposed(self.matrix, cells, self.genes).T)
 
     def margins(self, pools: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Molecules in every cell of the input, and of every gene in each pool of cells."""
@@ -79,43 +72,3 @@ class Modelled:
             for pool in np.unique(pools[rows]):
                 totals[pool] += (pools[rows] == pool) @ part
         return depths, totals
-
-    def _entries(self, cells: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        by_cell, by_gene = np.zeros(len(cells), np.int64), np.zeros(len(wanted), np.int64)
-        _count_entries(*arrays_of(self.matrix)[:2], cells, wanted, by_cell, by_gene)
-        return by_cell, by_gene
-
-
-@kernel
-def _count_entries(
-    indptr: np.ndarray,
-    genes: np.ndarray,
-    cells: np.ndarray,
-    wanted: np.ndarray,
-    by_cell: np.ndarray,
-    by_gene: np.ndarray,
-) -> None:
-    for row in range(len(cells)):
-        for entry in range(indptr[cells[row]], indptr[cells[row] + 1]):
-            if wanted[genes[entry]]:
-                by_cell[row] += 1
-                by_gene[genes[entry]] += 1
-
-
-@kernel
-def _transpose(
-    indptr: np.ndarray,
-    genes: np.ndarray,
-    molecules: np.ndarray,
-    cells: np.ndarray,
-    columns: np.ndarray,
-    cursors: np.ndarray,
-    rows: np.ndarray,
-    values: np.ndarray,
-) -> None:
-    for row in range(len(cells)):
-        for entry in range(indptr[cells[row]], indptr[cells[row] + 1]):
-            column = columns[genes[entry]]
-            if column >= 0:
-                rows[cursors[column]], values[cursors[column]] = row, molecules[entry]
-                cursors[column] += 1

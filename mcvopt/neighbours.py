@@ -5,7 +5,8 @@ import numpy as np
 from mcvopt.resources import n_threads, run_threads, slices
 from mcvopt.simd import f32, kernel
 
-EXACT_CELLS = 250_000
+EXACT_CELLS = 250_000  # two exact graphs then take as long as compiling pynndescent
+_FEWEST_SEARCHED = 30  # a sparser graph leads pynndescent to miss a sixth of the nearest
 _QUERIES, _CANDIDATES = 128, 1024  # a tile of distances that stays in cache
 
 
@@ -17,7 +18,9 @@ def nearest_neighbours(points: np.ndarray, k: int, seed: int) -> tuple[np.ndarra
         return _exact(points, k)
     from pynndescent import NNDescent
 
-    index = NNDescent(points, n_neighbors=max(k, 15), random_state=seed, n_jobs=n_threads())
+    index = NNDescent(
+        points, n_neighbors=max(k, _FEWEST_SEARCHED), random_state=seed, n_jobs=n_threads()
+    )
     indices, distances = (table[:, :k] for table in index.neighbor_graph)
     own = np.arange(len(points), dtype=np.int32)[:, None]
     return np.where(indices < 0, own, indices), np.where(indices < 0, 0, distances)

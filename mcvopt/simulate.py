@@ -1,5 +1,6 @@
 """Counts with known truth: the MCV paper's simulation, and an atlas with rare cell types."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -50,9 +51,25 @@ def simulate(
         cells, stream = task
         return _multinomial(stream, depths[cells], _proportions(cell_factors[cells], gene_factors))
 
-    parts = list(map_threads(draw, zip(tasks, rng.spawn(len(tasks)), strict=True)))
-    counts = sparse.csr_array(sparse.vstack(parts, format="csr"))
+    parts = map_threads(draw, zip(tasks, rng.spawn(len(tasks)), strict=True))
+    counts = _stacked(parts, n_genes, most_entries=np.minimum(depths, n_genes).sum())
     return Simulation(counts, cell_factors, gene_factors, depths, types)
+
+
+def _stacked(
+    parts: Iterable[sparse.csr_array], n_genes: int, most_entries: int
+) -> sparse.csr_array:
+    """Stack parts as they come, in half the memory of ``vstack``. Unused room takes no pages."""
+    values, genes = np.empty(most_entries, np.int32), np.empty(most_entries, np.int32)
+    ends, n_entries = [np.zeros(1, np.int64)], 0
+    for part in parts:
+        span = slice(n_entries, n_entries := n_entries + part.nnz)
+        values[span], genes[span] = part.data, part.indices
+        ends.append(part.indptr[1:].astype(np.int64) + span.start)
+    for array in (values, genes):
+        array.resize(n_entries, refcheck=False)
+    indptr = np.concatenate(ends).astype(sparse.get_index_dtype(maxval=n_entries))
+    return sparse.csr_array((values, genes, indptr), (len(indptr) - 1, n_genes))
 
 
 def _proportions(cell_factors: np.ndarray, gene_factors: np.ndarray) -> np.ndarray:
@@ -76,7 +93,7 @@ def _multinomial(
     indptr = np.append(0, np.cumsum(depths)).astype(np.int32)
     counts = sparse.csr_array((np.ones(len(genes), np.int32), genes, indptr), proportions.shape)
     counts.sum_duplicates()
-    return counts.copy()  # frees the room that the duplicates took
+    return counts
 
 
 def _paper(rng: np.random.Generator, n_cells: int, n_genes: int) -> tuple[np.ndarray, ...]:

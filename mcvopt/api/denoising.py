@@ -20,7 +20,7 @@ from mcvopt.search.budget import Budget, check_dense
 from mcvopt.search.config import Config
 from mcvopt.search.methods import stored_finalist
 from mcvopt.search.problem import identity_of
-from mcvopt.search.refit import LAYER, refit
+from mcvopt.search.refit import LAYER, Whole, refit
 from mcvopt.search.runs import Run
 from mcvopt.search.storage import Location
 
@@ -108,9 +108,18 @@ def read_as_tuned(path: Path, result: Result, **given: Any) -> Dataset:
 
 
 def denoise_dataset(
-    dataset: Dataset, result: Result, config: Config, *, method: str | None, sd: bool
+    dataset: Dataset,
+    result: Result,
+    config: Config,
+    *,
+    method: str | None,
+    sd: bool,
+    last_use: bool = False,
 ) -> Denoised:
-    """`denoise` for counts that have been read; the values are computed as they are written."""
+    """`denoise` for counts that have been read; the values are computed as they are written.
+
+    With `last_use` the dataset will only be written, so its counts are freed where they can be.
+    """
     method = method or result.runnable_winner
     finalist, modelled = stored_finalist(result, method, config), modelled_part(dataset)
     if sd and not finalist.denoiser.has_deviations:
@@ -118,13 +127,19 @@ def denoise_dataset(
     if finalist.denoiser.is_dense:
         check_dense(method, (len(modelled.cells), len(modelled.genes)), config.memory)
     settings = output_settings(dataset, modelled, result, method)
+    frees_input = last_use and dataset.is_reloadable
+    n_threads = Budget.of(dataset.counts, config).refit_threads(frees_input=frees_input)
+    whole = Whole.of(modelled, result.protocol)
+    if frees_input:
+        del modelled
+        dataset.free_counts()
     return refit(
-        modelled,
+        whole,
         result.protocol,
         finalist,
         shrinkage=settings["shrinkage"],
         settings=settings,
-        n_threads=Budget.of(dataset.counts, config).refit_threads(),
+        n_threads=n_threads,
         sd=sd,
         device=config.device,
     )

@@ -117,7 +117,7 @@ def tune_dataset(
     budget = Budget.of(dataset.counts, config)
     budget.check_search()
     if config.out is not None:
-        budget.refit_threads()
+        budget.refit_threads(frees_input=dataset.is_reloadable)
     modelled = modelled_part(dataset)
     problem = Problem(modelled, config.protocol, device=config.device)
     spaces = _spaces(problem, config, own)

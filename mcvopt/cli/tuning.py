@@ -114,7 +114,7 @@ def tune(
         print(f"Note: {result.runnable_winner} gives no standard deviation.{hint}", file=sys.stderr)
     if settings.out is not None:
         with output_progress(result.runnable_winner, quiet=quiet) as followed:
-            denoised = denoise_dataset(dataset, result, settings, method=None, sd=sd)
+            denoised = denoise_dataset(dataset, result, settings, method=None, sd=sd, last_use=True)
             io.write_denoised(dataset, followed(denoised), settings.out, genes=written)
         print(f"\nWrote {settings.out}.")
 
@@ -173,6 +173,6 @@ def denoise(
     if method is None and (note := outside_note(result)):
         print(f"Note: {note}", file=sys.stderr)
     with output_progress(method or result.runnable_winner, quiet=quiet) as followed:
-        denoised = denoise_dataset(dataset, result, settings, method=method, sd=sd)
+        denoised = denoise_dataset(dataset, result, settings, method=method, sd=sd, last_use=True)
         io.write_denoised(dataset, followed(denoised), out, genes=written)
     print(f"Wrote {out}, denoised by {denoised.settings['method']}.")

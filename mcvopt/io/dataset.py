@@ -48,6 +48,15 @@ class Dataset:
     rounded: bool = False
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def is_reloadable(self) -> bool:
+        """Whether the writers take the counts from the input's file, and not from memory."""
+        return bool(self.source.paths and self.source.load)
+
+    def free_counts(self) -> None:
+        """Keep only the shape of reloadable counts. The dataset is then fit only for writing."""
+        self.counts = self.source.matrix = sparse.csr_array(self.counts.shape, dtype=np.int32)
+
 
 def make_dataset(
     source: Source, name: str, *, batch: Any, mask: Any, round_counts: bool, min_counts: int

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from scipy import sparse
 
 from mcvopt.counts import BLOCK_GENES
+from mcvopt.denoisers.blend.denoiser import MOST_INNER_CELLS
 from mcvopt.errors import InputError
 from mcvopt.resources import memory_limit, n_threads
 from mcvopt.search.config import Config
@@ -15,8 +16,9 @@ from mcvopt.search.config import Config
 _LIBRARIES = 0.6e9
 _INPUT_PER_NONZERO = 8
 _SEARCH_PER_NONZERO = 80
-_REFIT_PER_NONZERO = 20
-_REFIT_PER_CELL = 3000  # components, graphs and the network's last layer
+_FIT_PER_NONZERO = 4
+_INNER_PER_NONZERO = 35  # of the cells on which the combiner learns
+_REFIT_PER_CELL = 7000  # components, graphs and the network's last layer
 _THREAD_PER_CELL = 20 * 4 * BLOCK_GENES  # about twenty float32 blocks
 _DENSE_PER_ENTRY = 12  # a float64 matrix, and our float32 copy of it
 
@@ -52,12 +54,15 @@ class Budget:
         fewer = "fewer --workers" if n_workers > 1 else "a lower search_cells in a configuration"
         self._check("The search", needed, f"use {fewer}")
 
-    def refit_threads(self) -> int:
+    def refit_threads(self, *, frees_input: bool) -> int:
         """How many blocks of genes to compute at once; refuses if not even one fits."""
-        per_nonzero = _INPUT_PER_NONZERO + _REFIT_PER_NONZERO
-        held = _LIBRARIES + per_nonzero * self.n_nonzeros + _REFIT_PER_CELL * self.n_cells
+        copy = _INPUT_PER_NONZERO * self.n_nonzeros  # the counts are held again, gene by gene
+        held = _LIBRARIES + (1 if frees_input else 2) * copy + _REFIT_PER_CELL * self.n_cells
+        held += _INNER_PER_NONZERO * self.n_nonzeros * min(MOST_INNER_CELLS / self.n_cells, 1)
         per_thread = _THREAD_PER_CELL * self.n_cells
-        self._check("Denoising every cell", held + per_thread, "denoise each sample alone")
+        transposing, fitting = _LIBRARIES + 2 * copy, held + _FIT_PER_NONZERO * self.n_nonzeros
+        needed = max(transposing, fitting, held + per_thread)
+        self._check("Denoising every cell", needed, "denoise each sample alone")
         return int(min(n_threads(), (memory_limit(self.config.memory) - held) // per_thread))
 
     def _check(self, job: str, needed: float, fix: str) -> None:

@@ -25,14 +25,16 @@ _LEAST_DEPENDENCE = 3.0
 
 def training_sets(problem: Problem) -> Iterator[tuple[Input, np.ndarray]]:
     """Each matrix on which the selection fits a method, and its rows in ``problem.counts``."""
-    parts = fitted_parts(problem.counts, problem.batches, problem.protocol)
+    parts = fitted_parts(len(problem.cells), problem.batches, problem.protocol)
     for index in range(problem.n_splits):
         for fold, rows in zip(problem.folds(SELECTION, index), parts, strict=True):
             yield fold.data, rows
 
 
 def n_training_sets(problem: Problem) -> int:
-    return problem.n_splits * len(fitted_parts(problem.counts, problem.batches, problem.protocol))
+    return problem.n_splits * len(
+        fitted_parts(len(problem.cells), problem.batches, problem.protocol)
+    )
 
 
 def follows(prediction: Prediction, train: Counts, whole: Counts, genes: np.ndarray) -> bool:

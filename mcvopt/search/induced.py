@@ -38,7 +38,7 @@ class InducedCorrelation:
     def _measure(self, problem: Problem) -> ByShrinkage:
         protocol = problem.protocol
         rng = np.random.default_rng((protocol.seed, LAYOUT, 1))
-        largest = max(fitted_parts(problem.counts, problem.batches, protocol), key=len)
+        largest = max(fitted_parts(len(problem.cells), problem.batches, protocol), key=len)
         counts = problem.counts.of_cells(largest)
         n_decoys = int(np.clip(counts.n_genes // 20, 2, BLOCK_GENES))
         well_expressed = np.argsort(-counts.totals, kind="stable")[: max(counts.n_genes // 2, 2)]

@@ -62,7 +62,7 @@ class Problem:
             self.cells = np.sort(rng.choice(self.cells, protocol.search_cells, replace=False))
         self.counts = modelled.counts(self.cells)
         self.batch_names, self.batches = modelled.batch_names, modelled.batches_of(self.cells)
-        self._parts = fitted_parts(self.counts, self.batches, protocol)
+        self._parts = fitted_parts(len(self.cells), self.batches, protocol)
         self.n_groups = min(N_GROUPS, len(self.cells))
         self.groups = rng.permutation(len(self.cells)) % self.n_groups
         self.device, self.cache = device, cache or StageCache()
@@ -158,12 +158,10 @@ def fit_seed(protocol: Protocol) -> int:
     return protocol.seed % 2**31
 
 
-def fitted_parts(
-    counts: Counts, batches: np.ndarray | None, protocol: Protocol
-) -> list[np.ndarray]:
+def fitted_parts(n_cells: int, batches: np.ndarray | None, protocol: Protocol) -> list[np.ndarray]:
     """The sets of cells that are denoised together: all of them, or each batch."""
     if not protocol.separate_batches:
-        return [np.arange(counts.n_cells)]
+        return [np.arange(n_cells)]
     if batches is None:
         raise InputError("separate_batches needs batches: name their column with --batch.")
     return [np.flatnonzero(batches == batch) for batch in np.unique(batches)]

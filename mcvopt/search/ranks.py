@@ -142,7 +142,7 @@ class RankSearch:
 
     def _fits(self, rank: int) -> Iterator[tuple[Scorer, Embedding]]:
         problem = self.problem
-        parts = fitted_parts(problem.counts, problem.batches, problem.protocol)
+        parts = fitted_parts(len(problem.cells), problem.batches, problem.protocol)
         for index in range(problem.n_splits):
             for rows, fold in zip(parts, problem.folds(SEARCH, index), strict=True):
                 counts, seed = fold.data.counts, fold.data.seed

@@ -1,13 +1,14 @@
 """Fitting the chosen method on all molecules of all cells."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from mcvopt.counts import BLOCK_GENES
+from mcvopt.counts import BLOCK_GENES, Counts
 from mcvopt.denoised import Denoised, LayerBlocks
-from mcvopt.denoisers.base import Input, StageCache
+from mcvopt.denoisers.base import Input
 from mcvopt.modelled import Modelled
 from mcvopt.prediction import Prediction, finish
 from mcvopt.resources import map_threads, slices
@@ -19,8 +20,39 @@ from mcvopt.simd import f32
 LAYER, SD_LAYER = "denoised", "denoised_sd"
 
 
+@dataclass(frozen=True)
+class Whole:
+    """All that a refit needs of the input, whose own matrix can then be freed.
+
+    Attributes
+    ----------
+    parts
+        The cells that are fitted together: their places in the input, counts and batches.
+    genes
+        The places of the modelled genes.
+    pools, depths, totals
+        The null model that each cell of the input belongs to, and the margins that define it.
+    """
+
+    parts: list[tuple[np.ndarray, Counts, np.ndarray | None]]
+    genes: np.ndarray
+    pools: np.ndarray
+    depths: np.ndarray
+    totals: np.ndarray
+
+    @classmethod
+    def of(cls, modelled: Modelled, protocol: Protocol) -> Whole:
+        n_cells = modelled.matrix.shape[0]
+        pools = modelled.batches_of(np.arange(n_cells)) if protocol.separate_batches else None
+        pools = np.zeros(n_cells, int) if pools is None else pools
+        together = fitted_parts(len(modelled.cells), modelled.batches_of(modelled.cells), protocol)
+        places = (modelled.cells[rows] for rows in together)
+        parts = [(cells, modelled.counts(cells), modelled.batches_of(cells)) for cells in places]
+        return cls(parts, modelled.genes, pools, *modelled.margins(pools))
+
+
 def refit(
-    modelled: Modelled,
+    whole: Whole,
     protocol: Protocol,
     finalist: Finalist,
     *,
@@ -31,27 +63,15 @@ def refit(
     device: str = "cpu",
 ) -> Denoised:
     """Expected counts for the whole input; cells and genes not modelled get the null model."""
-    counts, batches = modelled.counts(modelled.cells), modelled.batches_of(modelled.cells)
     parts = []
-    for rows in fitted_parts(counts, batches, protocol):
-        part_batches = None if batches is None else batches[rows]
-        data = Input(
-            counts.of_cells(rows),
-            fit_seed(protocol),
-            part_batches,
-            device=device,
-            cache=StageCache(),
-        )
-        prediction = finalist.denoiser.predict(data, finalist.params)
-        parts.append((modelled.cells[rows], data.counts, prediction))
-    n_cells, n_genes = modelled.matrix.shape
-    pools = modelled.batches_of(np.arange(n_cells)) if protocol.separate_batches else None
-    pools = np.zeros(n_cells, int) if pools is None else pools  # the cells that share a null model
-    depths, totals = modelled.margins(pools)
+    for cells, counts, batches in whole.parts:
+        data = Input(counts, fit_seed(protocol), batches, device=device)
+        parts.append((cells, counts, finalist.denoiser.predict(data, finalist.params)))
+    pools, depths, totals = whole.pools, whole.depths.astype(f32), whole.totals
+    n_genes = totals.shape[1]
     columns = np.full(n_genes, -1)
-    columns[modelled.genes] = np.arange(len(modelled.genes))
+    columns[whole.genes] = np.arange(len(whole.genes))
     shares = (totals / np.maximum(totals.sum(axis=1, keepdims=True), 1)).astype(f32)
-    depths = depths.astype(f32)
 
     def compute(genes: np.ndarray) -> dict[str, np.ndarray]:
         layers = {LAYER: depths[:, None] * shares[:, genes][pools]}
@@ -82,8 +102,8 @@ def refit(
     return Denoised(
         layers=(LAYER, SD_LAYER) if sd else (LAYER,),
         blocks=blocks,
-        obsm=extras(lambda prediction: prediction.cell_extras(), modelled.cells, len(depths)),
-        varm=extras(lambda prediction: prediction.gene_extras(), modelled.genes, n_genes),
+        obsm=extras(lambda prediction: prediction.cell_extras(), parts[0][0], len(depths)),
+        varm=extras(lambda prediction: prediction.gene_extras(), whole.genes, n_genes),
         settings=settings,
     )
 

@@ -1,11 +1,17 @@
 """The tuning loop, selection and output, through the Python interface."""
 
+import weakref
+
+import anndata
 import numpy as np
 import optuna
 import pytest
 
 import mcvopt
+from mcvopt import io
+from mcvopt.api.denoising import denoise_dataset
 from mcvopt.search.attributes import CURVE, unpack
+from mcvopt.search.config import Config
 from mcvopt.simulate import simulate
 
 
@@ -139,3 +145,17 @@ def test_bad_settings_are_refused_and_leave_no_database(counts, tmp_path, option
     with pytest.raises(mcvopt.InputError, match=message):
         tune(counts, storage=tmp_path / "run.db", **options)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("name", "is_freed"), [("counts.h5ad", True), ("counts.mtx", False)])
+def test_a_refit_frees_only_counts_that_its_output_can_reload(tiny, tmp_path, name, is_freed):
+    cells, genes = ([f"n{index}" for index in range(n)] for n in tiny.counts.shape)
+    io.write_counts(tmp_path / name, tiny.counts, cell_names=cells, gene_names=genes)
+    dataset, result = io.read_dataset(tmp_path / name), tiny.uninterrupted
+    matrix = weakref.ref(dataset.counts)
+    denoised = denoise_dataset(dataset, result, Config(), method=None, sd=False, last_use=True)
+    assert (matrix() is None) == is_freed
+    io.write_denoised(dataset, denoised, tmp_path / "out.zarr")
+    written = anndata.read_zarr(tmp_path / "out.zarr")
+    assert (tiny.counts != written.X).nnz == 0
+    np.testing.assert_array_equal(written.layers["denoised"], mcvopt.denoise(tiny.counts, result))

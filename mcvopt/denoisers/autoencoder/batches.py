@@ -10,6 +10,7 @@ from mcvopt.counts import arrays_of
 from mcvopt.denoisers.base import Input, stage
 from mcvopt.expectation import LOG, SQRT
 from mcvopt.simd import f32, kernel, log1p
+from mcvopt.transposing import transposed
 
 type Index = np.ndarray | slice
 
@@ -41,13 +42,13 @@ def columns_of(data: Input, n_genes: int) -> Columns:
     counts = data.counts
     ranked = np.argsort(-counts.totals, kind="stable")
     genes, pooled = ranked[:n_genes], ranked[n_genes:]
-    matrix, totals = counts.matrix[:, genes], counts.totals[genes]
+    matrix = transposed(counts.matrix.T, genes, np.arange(counts.n_cells), padded=len(pooled) > 0)
+    totals = counts.totals[genes]
     if len(pooled):
-        others = counts.depths.astype(np.int64) - matrix.sum(axis=1)
-        pool = sparse.csc_array(others[:, None], dtype=np.int32)
-        matrix = sparse.hstack([matrix, pool], format="csc")  # not by way of a larger COO copy
+        apart = np.add.reduceat(matrix.data, matrix.indptr[:-1], dtype=np.int32)
+        matrix.data[matrix.indptr[1:] - 1] = counts.depths.astype(np.int64) - apart
         totals = np.append(totals, counts.totals[pooled].sum())
-    return Columns(matrix.tocsr(), genes, pooled, totals)
+    return Columns(matrix, genes, pooled, totals)
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ _N_FEATURES = 32
 _FLOOR = 0.1  # the least share of its mean rate that a gene gets in any cell
 _PRIOR_SCALES = np.geomspace(0.05, 50, 10)
 _EM_STEPS = 10
-_GENES_PER_PRODUCT = 2048
+_GENES_PER_PRODUCT = 512  # each product copies its genes' counts
 
 
 @dataclass(frozen=True)

@@ -85,14 +85,18 @@ class Training:
     @torch.no_grad()
     def prediction(self) -> Decoded:
         """Pass every cell through the network, with all of its molecules."""
-        cells, parts = np.arange(self.counts.n_cells), []
+        cells = np.arange(self.counts.n_cells)
+        # Filled in place: a list of small pieces would fragment the heap by gigabytes.
+        shapes = (self.params["bottleneck"],), (self.params["width"],), (), (1,)
+        arrays = [np.empty((len(cells), *shape), np.float32) for shape in shapes]
         for part in slices(len(cells), _CELLS_PER_PASS):
             inputs, _ = self.batches.draw(cells[part], 0.0)
             code, hidden, outputs = self.network(self._tensor(inputs), training=False)
             self._check_finite(code, hidden, outputs)
-            kept = code, hidden, outputs.logsumexp(1), outputs[:, -1:].clone()
-            parts.append([tensor.cpu().numpy() for tensor in kept])
-        codes, hiddens, log_sums, last = map(np.concatenate, zip(*parts, strict=True))
+            kept = code, hidden, outputs.logsumexp(1), outputs[:, -1:]
+            for array, tensor in zip(arrays, kept, strict=True):
+                array[part] = tensor.numpy(force=True)
+        codes, hiddens, log_sums, last = arrays
         link, others = self.likelihood.link(log_sums), None
         if len(self.columns.pooled):
             with one_blas_thread():

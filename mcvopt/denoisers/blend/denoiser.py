@@ -34,7 +34,7 @@ _NETWORK = {
 }
 _INNER = 0.8  # the share of molecules on which members are fitted while the combiner learns
 _INNER_STREAM = 1000  # apart from the streams of the search's splits
-_MOST_INNER_CELLS = 20_000
+MOST_INNER_CELLS = 20_000
 _DIAGNOSED_EXAMPLES = 200_000
 
 
@@ -59,7 +59,7 @@ class Blend(Denoiser):
 
     def fit(self, data: Input, params: Params, path: Sequence[int]) -> Prediction:
         rng, n_cells = np.random.default_rng(data.seed), data.counts.n_cells
-        cells = np.sort(rng.permutation(n_cells)[:_MOST_INNER_CELLS])
+        cells = np.sort(rng.permutation(n_cells)[:MOST_INNER_CELLS])
         sample = data.counts.of_cells(cells)
         split = split_molecules(sample, (data.seed, _INNER_STREAM), train_fraction=_INNER)
         batches = None if data.batches is None else data.batches[cells]

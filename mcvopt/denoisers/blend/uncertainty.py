@@ -52,7 +52,8 @@ class MemberVariance:
             moved = whole.priors(genes)[cells] / ((1 + split.ratio) * priors) - 1
             return np.array([moved * surprises, split.ratio * priors]).sum(axis=1, dtype=float)
 
-        moved, expected = np.hstack(list(map_threads(probe, probes)))
+        most = 1 if len(cells) < whole.counts.n_cells else None  # an atlas's blocks take gigabytes
+        moved, expected = np.hstack(list(map_threads(probe, probes, most)))
         totals = whole.counts.totals[np.concatenate(probes)]
         bins = np.array_split(np.arange(len(totals)), min(_BINS, len(totals)))
         # No gene's level is known better than its total allows.
