@@ -3,6 +3,8 @@
 The constants are those of blend, the hungriest built-in method, on the simulated atlas.
 """
 
+from bisect import bisect_right
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from scipy import sparse
@@ -47,28 +49,43 @@ class Budget:
         return cls(matrix.shape[0], matrix.nnz, config)
 
     def check_search(self) -> None:
-        n_searched = min(self.config.search_cells or self.n_cells, self.n_cells)
-        per_process = _SEARCH_PER_NONZERO * self.n_nonzeros * n_searched / self.n_cells
         n_workers = 1 if self.config.scheduler else self.config.workers
-        needed = _INPUT_PER_NONZERO * self.n_nonzeros + n_workers * (_LIBRARIES + per_process)
+
+        def peak(n_cells: int) -> float:
+            searched = self._nonzeros(min(self.config.search_cells or n_cells, n_cells))
+            per_process = _LIBRARIES + _SEARCH_PER_NONZERO * searched
+            return _INPUT_PER_NONZERO * self._nonzeros(n_cells) + n_workers * per_process
+
         fewer = "fewer --workers" if n_workers > 1 else "a lower search_cells in a configuration"
-        self._check("The search", needed, f"use {fewer}")
+        self._check("The search", peak, f"use {fewer}")
 
     def refit_threads(self, *, frees_input: bool) -> int:
         """How many blocks of genes to compute at once; refuses if not even one fits."""
-        copy = _INPUT_PER_NONZERO * self.n_nonzeros  # the counts are held again, gene by gene
-        held = _LIBRARIES + (1 if frees_input else 2) * copy + _REFIT_PER_CELL * self.n_cells
-        held += _INNER_PER_NONZERO * self.n_nonzeros * min(MOST_INNER_CELLS / self.n_cells, 1)
-        per_thread = _THREAD_PER_CELL * self.n_cells
-        transposing, fitting = _LIBRARIES + 2 * copy, held + _FIT_PER_NONZERO * self.n_nonzeros
-        needed = max(transposing, fitting, held + per_thread)
-        self._check("Denoising every cell", needed, "denoise each sample alone")
-        return int(min(n_threads(), (memory_limit(self.config.memory) - held) // per_thread))
 
-    def _check(self, job: str, needed: float, fix: str) -> None:
-        limit = memory_limit(self.config.memory)
+        def held(n_cells: int) -> float:
+            copies = (1 if frees_input else 2) * _INPUT_PER_NONZERO * self._nonzeros(n_cells)
+            inner = _INNER_PER_NONZERO * self._nonzeros(min(n_cells, MOST_INNER_CELLS))
+            return _LIBRARIES + copies + inner + _REFIT_PER_CELL * n_cells
+
+        def peak(n_cells: int) -> float:
+            transposing = _LIBRARIES + 2 * _INPUT_PER_NONZERO * self._nonzeros(n_cells)
+            fitting, writing = (
+                _FIT_PER_NONZERO * self._nonzeros(n_cells),
+                _THREAD_PER_CELL * n_cells,
+            )
+            return max(transposing, held(n_cells) + max(fitting, writing))
+
+        self._check("Denoising every cell", peak, "denoise each sample alone")
+        spare = memory_limit(self.config.memory) - held(self.n_cells)
+        return int(min(n_threads(), spare // (_THREAD_PER_CELL * self.n_cells)))
+
+    def _nonzeros(self, n_cells: int) -> float:
+        return self.n_nonzeros * n_cells / self.n_cells
+
+    def _check(self, job: str, peak: Callable[[int], float], fix: str) -> None:
+        needed, limit = peak(self.n_cells), memory_limit(self.config.memory)
         if needed > limit:
-            n_fitting = int(self.n_cells * max(limit - _LIBRARIES, 0) / (needed - _LIBRARIES))
+            n_fitting = bisect_right(range(1, self.n_cells), float(limit), key=peak)
             raise InputError(
                 f"{job} needs about {needed / 1e9:.1f} GB of memory for {self.n_cells:,} cells, "
                 f"and the limit is {limit / 1e9:.1f} GB, which about {n_fitting:,} such cells "
